@@ -1,0 +1,1 @@
+"""Which way does an object face in a photograph?"""

@@ -1,0 +1,42 @@
+"""What every reader produces: one sample an object, in jaxpose's conventions."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+# x1, y1, x2, y2 in pixels, 0-based, right and bottom edge excluded, after EXIF rotation.
+Box = tuple[float, float, float, float]
+
+
+@dataclass(frozen=True)
+class VideoFrame:
+    path: Path
+    index: int
+
+
+ImageSource = Path | VideoFrame | Image.Image | np.ndarray
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """An object in a picture, or, without a box, the whole picture."""
+
+    image: ImageSource
+    azimuth_deg: float | None = None
+    box: Box | None = None
+    instance: str | None = None
+    category: str | None = None
+    difficult: bool = False
+    # A coarse label, such as "front", means anywhere within this many degrees of `azimuth_deg`.
+    spread_deg: float = 0.0
+    # The confidence of the detector that drew the box.
+    score: float | None = None
+    # Where the sample came from, for messages: "train.csv, row 12".
+    origin: str = ""
+
+    def shares_image(self, other: "Sample") -> bool:
+        if isinstance(self.image, Path | VideoFrame):
+            return type(self.image) is type(other.image) and self.image == other.image
+        return self.image is other.image

@@ -1,0 +1,1 @@
+"""Dense SIFT and its encodings, as pure functions."""

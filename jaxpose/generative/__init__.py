@@ -1,0 +1,1 @@
+"""The generative model of Fenzi & Ostermann (BMVC 2014), as pure functions."""

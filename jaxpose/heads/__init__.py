@@ -1,0 +1,1 @@
+"""Linear heads on the circle, and their solvers."""

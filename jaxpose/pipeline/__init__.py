@@ -1,0 +1,1 @@
+"""From samples to answers: crops, batches, selection, detection and tracking."""
