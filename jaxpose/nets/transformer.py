@@ -1,0 +1,160 @@
+"""The pre-norm transformer that DINOv2 and both towers of OWL-ViT are made of.
+
+Modules are built from arrays and take one item. Kernels may be bfloat16; sums, norms and the residual stream stay
+float32, which is both more exact and, on a CPU, twice as fast as a bfloat16 result.
+"""
+
+import functools
+import math
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from flax import nnx
+from jaxtyping import Array, ArrayLike, Float
+
+Weights = Mapping[str, np.ndarray]
+
+
+@functools.cache
+def fast_dtype() -> str:
+    """bfloat16 where the hardware multiplies it, else float32."""
+    device = jax.local_devices()[0]
+    if device.platform == "cpu":
+        native = np._core._multiarray_umath.__cpu_features__.get("AVX512BF16", False)  # type: ignore[attr-defined]
+    else:
+        native = device.platform == "tpu" or not str(getattr(device, "compute_capability", "")).startswith(("6", "7"))
+    return "bfloat16" if native else "float32"
+
+
+def product(a: Array, b: Array, dtype: Any) -> Array:
+    """A matrix product of operands rounded to `dtype`, summed in float32."""
+    precision = "highest" if dtype == jnp.float32 else "default"
+    return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32, precision=precision)
+
+
+def gelu(x: Array) -> Array:
+    return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+def quick_gelu(x: Array) -> Array:
+    """CLIP's x sigmoid(1.702 x), through tanh, which needs no division."""
+    return 0.5 * x * (1 + jnp.tanh(0.851 * x))
+
+
+class Dense(nnx.Module):
+    def __init__(self, kernel: ArrayLike, bias: ArrayLike) -> None:
+        self.kernel, self.bias = nnx.Param(kernel), nnx.Param(bias)
+
+    @classmethod
+    def from_torch(cls, weights: Weights, name: str, dtype: str) -> "Dense":
+        """Read a linear layer, or a convolution over whole patches, whose inputs come by row, column and channel."""
+        kernel = weights[f"{name}.weight"]
+        kernel = np.moveaxis(kernel, 1, -1).reshape(len(kernel), -1)
+        bias = weights.get(f"{name}.bias", np.zeros(len(kernel)))
+        return cls(_transposed(kernel, dtype), jax.device_put(bias.astype(np.float32)))
+
+    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n e"]:
+        kernel = self.kernel[...]
+        return product(x, kernel, kernel.dtype) + self.bias[...][None]
+
+
+@functools.partial(jax.jit, static_argnums=1)
+def _transposed(kernel: ArrayLike, dtype: str) -> Array:
+    return jnp.transpose(kernel).astype(dtype)
+
+
+class LayerNorm(nnx.Module):
+    def __init__(self, weights: Weights, name: str, epsilon: float) -> None:
+        self.scale = nnx.Param(jax.device_put(weights[f"{name}.weight"].astype(np.float32)))
+        self.bias = nnx.Param(jax.device_put(weights[f"{name}.bias"].astype(np.float32)))
+        self.epsilon = epsilon
+
+    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        centred = x - jnp.mean(x, axis=-1, keepdims=True)
+        gain = jax.lax.rsqrt(jnp.mean(centred**2, axis=-1, keepdims=True) + self.epsilon)
+        return centred * gain * self.scale[...][None] + self.bias[...][None]
+
+
+class Block(nnx.Module):
+    """Self-attention, then a two-layer perceptron. Each is added to its input, times a gain."""
+
+    def __init__(
+        self,
+        weights: Weights,
+        names: Sequence[str],
+        *,
+        gains: Sequence[ArrayLike] = (1.0, 1.0),
+        heads: int,
+        epsilon: float,
+        activation: Callable[[Array], Array],
+        dtype: str,
+        causal: bool = False,
+    ) -> None:
+        """`names` are those of: first norm, query, key, value, output, second norm, expansion, contraction."""
+        self.norm1, self.norm2 = (LayerNorm(weights, names[index], epsilon) for index in (0, 5))
+        self.query, self.key, self.value, self.output, self.expand, self.contract = (
+            Dense.from_torch(weights, names[index], dtype) for index in (1, 2, 3, 4, 6, 7)
+        )
+        self.gain1, self.gain2 = (nnx.Param(jax.device_put(np.array(gain, np.float32, ndmin=2))) for gain in gains)
+        self.heads, self.activation, self.causal = heads, activation, causal
+
+    def attend(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        dtype = self.query.kernel[...].dtype
+        query, key, value = (f(x).reshape(len(x), self.heads, -1) for f in (self.query, self.key, self.value))
+        logits = product(query.transpose(1, 0, 2) * query.shape[-1] ** -0.5, key.transpose(1, 2, 0), dtype)
+        if self.causal:
+            logits = jnp.where(jnp.tri(len(x), dtype=bool)[None], logits, -jnp.inf)
+        weights = jnp.exp(logits - jax.lax.stop_gradient(jnp.max(logits, axis=-1, keepdims=True)))
+        # Dividing after the product touches n d numbers, not n n.
+        mixed = product(weights, value.transpose(1, 0, 2), dtype) / jnp.sum(weights, axis=-1, keepdims=True)
+        return self.output(mixed.transpose(1, 0, 2).reshape(x.shape))
+
+    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+        x = x + self.gain1[...] * self.attend(self.norm1(x))
+        return x + self.gain2[...] * self.contract(self.activation(self.expand(self.norm2(x))))
+
+
+# Blocks of one shape share a trace, which shortens every start.
+@jax.jit
+def _apply(block: Block, x: Array) -> Array:
+    return block(x)
+
+
+def run(blocks: Sequence[Block], x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+    for block in blocks:
+        x = _apply(block, x)
+    return x
+
+
+def patches(
+    pixels: ArrayLike, patch: int, *, mean: Sequence[float], deviation: Sequence[float]
+) -> Float[Array, "patches values"]:
+    """Cut RGB pixels from 0 to 255 into standardised, flattened squares, row by row."""
+    image = jnp.asarray(pixels)
+    rows, columns = image.shape[0] // patch, image.shape[1] // patch
+    squares = image[: rows * patch, : columns * patch].reshape(rows, patch, columns, patch * 3).swapaxes(1, 2)
+    shift, scale = (np.tile(np.float32(255) * np.array(x, np.float32), (1, patch**2)) for x in (mean, deviation))
+    return (squares.reshape(rows * columns, -1).astype(jnp.float32) - shift) * (1 / scale)
+
+
+def resize_positions(table: Float[Array, "patches d"], rows: int, columns: int) -> Float[Array, "cells d"]:
+    """Resample a square table of position embeddings, as PyTorch's bicubic interpolation does."""
+    side = math.isqrt(len(table))
+    down, across = _bicubic(side, rows), _bicubic(side, columns)
+    grid = jnp.einsum("ry,yxd,cx->rcd", down, table.reshape(side, side, -1), across, precision="highest")
+    return grid.reshape(rows * columns, -1)
+
+
+def _bicubic(source: int, target: int) -> np.ndarray:
+    # jax.image.resize uses Keys' a = -0.5 and renormalises at the edge. PyTorch uses -0.75 and repeats the edge.
+    a = -0.75
+    centres = (np.arange(target)[:, None] + 0.5) * source / target - 0.5
+    taps = np.floor(centres).astype(int) + np.arange(-1, 3)[None]
+    t = np.abs(taps - centres)
+    weights = np.where(t <= 1, ((a + 2) * t - (a + 3)) * t**2 + 1, a * (((t - 5) * t + 8) * t - 4))
+    matrix = np.zeros((target, source), np.float32)
+    np.add.at(matrix, (np.arange(target)[:, None], taps.clip(0, source - 1)), weights)
+    return matrix
