@@ -46,10 +46,6 @@ def average_viewpoint_precision(
     return average_precision(score, matched, objects, correct=answered == labelled)
 
 
-def maximum_recall(matched: ArrayLike, objects: int) -> float:
-    return float(np.count_nonzero(matched) / objects)
-
-
 def fvp(error: ArrayLike, objects: int, tolerance_deg: float) -> float:
     """The share of all labelled objects within the tolerance, given the errors of those that were detected."""
     return float(np.count_nonzero(metrics.is_within(error, tolerance_deg)) / objects)

@@ -78,7 +78,11 @@ class Reliability(NamedTuple):
     confidence: np.ndarray
     # The share that lies within `CONFIDENCE_TOLERANCE_DEG`.
     accuracy: np.ndarray
-    count: np.ndarray
+    size: np.ndarray
+
+    @property
+    def gap(self) -> float:
+        return float(np.average(np.abs(self.confidence - self.accuracy), weights=self.size))
 
 
 def reliability(confidence: ArrayLike, error: ArrayLike, *, groups: int = 5) -> Reliability:
@@ -94,5 +98,4 @@ def reliability(confidence: ArrayLike, error: ArrayLike, *, groups: int = 5) -> 
 
 def calibration_error(confidence: ArrayLike, error: ArrayLike, *, groups: int = 5) -> float:
     """The mean gap between confidence and accuracy over equal groups."""
-    curve = reliability(confidence, error, groups=groups)
-    return float(np.average(np.abs(curve.confidence - curve.accuracy), weights=curve.count))
+    return reliability(confidence, error, groups=groups).gap

@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
+from jaxpose import boxes
 from jaxpose.data.samples import Box
 from jaxpose.predictions import Row
 
@@ -30,7 +31,7 @@ def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour 
     """
     x1, y1, x2, y2 = _visible(box, pixels)
     radius = max(0.36 * min(x2 - x1, 1.3 * (y2 - y1)), 0.018 * max(pixels.shape[:2]), 9)
-    thickness = max(1, round(radius / 22))
+    thickness = max(1, round(radius / 45))
     centre = np.array([(x1 + x2) / 2, min(y2 - 0.3 * radius * _FLATNESS, len(pixels) - radius * _FLATNESS - 4)])
 
     def on_ground(angle_deg: np.ndarray | float) -> np.ndarray:
@@ -49,7 +50,7 @@ def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour 
     along, across = 0.26 * radius * tip / length, 0.18 * radius * np.array([-tip[1], tip[0]]) / length
     tail, neck, shaft = -0.25 * tip, tip - along, 0.33 * across
     arrow = fixed(np.array([tail + shaft, neck + shaft, neck + across, tip, neck - across, neck - shaft, tail - shaft]))
-    cv2.polylines(pixels, arrow, True, _OUTLINE, 2 + thickness // 2, cv2.LINE_AA, _SHIFT)
+    cv2.polylines(pixels, arrow, True, _OUTLINE, 2 + thickness, cv2.LINE_AA, _SHIFT)
     cv2.fillPoly(pixels, arrow, colour, cv2.LINE_AA, _SHIFT)
 
 
@@ -67,9 +68,14 @@ def annotate(pixels: np.ndarray, rows: Iterable[Row]) -> np.ndarray:
         cv2.rectangle(canvas, (int(box[0]), int(box[1])), (int(box[2]), int(box[3])), ANSWER, max(1, side // 400))
         draw_arrow(canvas, box, row.azimuth)
         labels.append((box, caption(row)))
-    # Labels go last, so that no neighbour's arrow covers one.
-    for box, text in labels:
-        _draw_label(canvas, box, text, size=round(max(12, np.clip((box[2] - box[0]) / 7, side / 60, side / 32))))
+    # Labels go last, so that no arrow covers one, and large objects choose their places first.
+    taken: list[Box] = []
+    for box, text in sorted(labels, key=lambda label: label[0][0] - label[0][2]):
+        tag = _tag(text, size=round(max(12, np.clip((box[2] - box[0]) / 7, side / 60, side / 32))))
+        taken.append(_place(tag, box, canvas, taken))
+        left, top, right, bottom = map(int, taken[-1])
+        window = canvas[top:bottom, left:right]
+        window[:] = tag[: window.shape[0], : window.shape[1]]
     return canvas
 
 
@@ -88,11 +94,17 @@ def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def _draw_label(pixels: np.ndarray, box: Box, text: str, *, size: int) -> None:
-    """Put a tag above the box, or inside it at the top of the picture."""
+def _tag(text: str, *, size: int) -> np.ndarray:
     font = _font(size)
     tag = Image.new("RGB", (round(font.getlength(text) + 0.6 * size), round(1.35 * size)), ANSWER)
     ImageDraw.Draw(tag).text((tag.width / 2, tag.height / 2), text, _OUTLINE, font, anchor="mm")
-    left, top = max(0, min(int(box[0]), pixels.shape[1] - tag.width)), max(0, int(box[1]) - tag.height)
-    window = pixels[top : top + tag.height, left : left + tag.width]
-    window[:] = np.asarray(tag)[: window.shape[0], : window.shape[1]]
+    return np.asarray(tag)
+
+
+def _place(tag: np.ndarray, box: Box, pixels: np.ndarray, taken: list[Box]) -> Box:
+    """The spot above the box, or failing that near it, that covers least of the other tags."""
+    height, width = tag.shape[:2]
+    lefts = np.clip([box[0], box[2] - width], 0, max(0, pixels.shape[1] - width))
+    tops = np.clip([box[1] - height, box[1] - 2 * height - 1, box[3] + height / 2], 0, max(0, len(pixels) - height))
+    spots = [(left, top, left + width, top + height) for top in tops.astype(int) for left in lefts.astype(int)]
+    return spots[boxes.iou(spots, taken).sum(axis=1).argmin()]
