@@ -1,0 +1,187 @@
+"""Any picture, from a file, Pillow, an array or a video, as upright 8-bit RGB. Safe to call from threads."""
+
+import importlib
+import threading
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+from PIL import ExifTags, Image, ImageFile
+
+from jaxpose.data import video
+from jaxpose.data.samples import ImageSource, VideoFrame
+from jaxpose.errors import InputError
+
+MAX_PIXELS = 260_000_000
+SUFFIXES = frozenset(
+    {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp"}
+    | {".heic", ".heif", ".hif", ".avif", ".gif", ".ppm", ".pgm"}
+)
+
+_PLUGINS = ("Jpeg", "Png", "WebP", "Tiff", "Bmp", "Gif", "Ppm", "Avif")
+_TO_UPRIGHT = {
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
+_SIDEWAYS = (5, 6, 7, 8)
+# A caller's Pillow image decodes on first use, which two threads must not do at once.
+_caller_lock = threading.Lock()
+
+
+def name(source: ImageSource) -> str:
+    """What to call a picture in messages and tables. A video's frames share its name."""
+    if isinstance(source, VideoFrame):
+        return str(source.path)
+    if isinstance(source, Image.Image):
+        return str(getattr(source, "filename", "") or "<image>")
+    return str(source) if isinstance(source, Path) else "<array>"
+
+
+def load(source: ImageSource) -> np.ndarray:
+    """The pixels as a viewer shows them: (height, width, 3) uint8, transparency over white. Do not write to them."""
+    return load_reduced(source, lambda width, height: 1.0)[0]
+
+
+def load_reduced(source: ImageSource, scale_for: Callable[[int, int], float]) -> tuple[np.ndarray, tuple[int, int]]:
+    """The pixels, and the picture's full (width, height).
+
+    A JPEG file is decoded at the smallest of 1/8, 1/4, 1/2 and 1 that is at least `scale_for(width, height)`.
+    """
+    if isinstance(source, Path):
+        with _open(source) as picture:
+            full_size = _upright_size(picture)
+            shrink = int(min(1 / max(scale_for(*full_size), 1e-3), 8))
+            if shrink > 1:
+                picture.draft(None, (max(picture.width // shrink, 1), max(picture.height // shrink, 1)))
+            return _decode(picture), full_size
+    if isinstance(source, Image.Image):
+        with _caller_lock, _explained(source):
+            pixels = _decode(source)
+    else:
+        pixels = video.read(source) if isinstance(source, VideoFrame) else _from_array(np.asarray(source))
+    return pixels, (pixels.shape[1], pixels.shape[0])
+
+
+def size(source: ImageSource) -> tuple[int, int]:
+    """The upright (width, height), from the header alone."""
+    if isinstance(source, Path):
+        with _open(source) as picture:
+            return _upright_size(picture)
+    if isinstance(source, Image.Image):
+        with _caller_lock, _explained(source):
+            return _upright_size(source)
+    if isinstance(source, VideoFrame):
+        return video.describe(source.path).size
+    _check_shape(source.shape)
+    return source.shape[1], source.shape[0]
+
+
+@contextmanager
+def _explained(source: ImageSource) -> Iterator[None]:
+    try:
+        yield
+    except InputError:
+        raise
+    except FileNotFoundError:
+        raise InputError(f"{name(source)}: no such file. Check the path.") from None
+    # Pillow's decoders raise many unrelated types on damaged files.
+    except Exception as error:
+        reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
+        raise InputError(f"{name(source)}: cannot read this picture ({reason}). Replace or remove it.") from error
+
+
+@contextmanager
+def _open(path: Path) -> Iterator[Image.Image]:
+    with _explained(path), path.open("rb") as file:
+        picture = _identify(file)
+        if picture.width * picture.height > MAX_PIXELS:
+            raise InputError(
+                f"{path}: {picture.width} x {picture.height} pixels is over the limit of "
+                f"{MAX_PIXELS // 10**6} megapixels. Scale it down."
+            )
+        yield picture
+
+
+def _identify(file: IO[bytes]) -> Image.Image:
+    """Like `Image.open`, whose size limit is lower than a phone's photos and can only be raised process-wide."""
+    prefix = file.read(16)
+    file.seek(0)
+    if prefix[4:8] == b"ftyp" and not prefix[8:].startswith(b"avi"):
+        from pi_heif import HeifImageFile
+
+        return HeifImageFile(file)
+    for plugin in _PLUGINS:
+        importlib.import_module(f"PIL.{plugin}ImagePlugin")
+        factory, accepts = Image.OPEN[plugin.upper()]
+        if accepts and accepts(prefix) is True:
+            return factory(file, "")
+    raise ValueError("it is not JPEG, PNG, WebP, TIFF, BMP, HEIC, AVIF or GIF" if prefix else "the file is empty")
+
+
+def _orientation(picture: Image.Image) -> int:
+    # Pillow turns a TIFF upright by itself. PNG's own `getexif` would decode the pixels.
+    return 1 if picture.format == "TIFF" else Image.Image.getexif(picture).get(ExifTags.Base.Orientation, 1)
+
+
+def _upright_size(picture: Image.Image) -> tuple[int, int]:
+    return (picture.height, picture.width) if _orientation(picture) in _SIDEWAYS else picture.size
+
+
+def _decode(picture: Image.Image) -> np.ndarray:
+    orientation = _orientation(picture)
+    is_tiff = isinstance(picture, ImageFile.ImageFile) and picture.format == "TIFF"
+    if is_tiff and picture.getexif().get(ExifTags.Base.Orientation) not in _SIDEWAYS:
+        # The TIFF decoder applies Pillow's size limit again, unless its memory is already there.
+        ImageFile.ImageFile.load_prepare(picture)  # type: ignore[arg-type]
+    picture.load()
+    if orientation in _TO_UPRIGHT:
+        picture = picture.transpose(_TO_UPRIGHT[orientation])
+    # `convert` would clip the deep grey modes to white.
+    if not picture.mode.startswith(("I", "F")):
+        mode = "RGBA" if picture.has_transparency_data else "RGB"
+        picture = picture if picture.mode == mode else picture.convert(mode)
+    return _from_array(np.asarray(picture))
+
+
+def _check_shape(shape: tuple[int, ...]) -> None:
+    if len(shape) not in (2, 3) or 0 in shape or shape[2:] > (4,):
+        hint = " Move the channels last." if len(shape) == 3 and shape[0] in (1, 3, 4) else ""
+        raise InputError(
+            f"An array of shape {shape} is no picture: expected (height, width) or (height, width, 3).{hint}"
+        )
+    if shape[0] * shape[1] > MAX_PIXELS:
+        raise InputError(f"An array of shape {shape} is over the limit of {MAX_PIXELS // 10**6} megapixels.")
+
+
+def _from_array(array: np.ndarray) -> np.ndarray:
+    _check_shape(array.shape)
+    pixels = _to_bytes(array).reshape(*array.shape[:2], -1)
+    if pixels.shape[2] in (2, 4):
+        with_alpha = Image.fromarray(np.ascontiguousarray(pixels))
+        page = Image.new("RGB", with_alpha.size, "white")
+        page.paste(with_alpha, mask=with_alpha)
+        return np.asarray(page)
+    return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels)
+
+
+def _to_bytes(array: np.ndarray) -> np.ndarray:
+    """White is the least of 1 (not for integers), 255 and 65535 that holds the values."""
+    if array.dtype == np.uint8:
+        return array
+    if not np.can_cast(array.dtype, np.float64):
+        raise InputError(f"An array of {array.dtype} is no picture. Pass numbers.")
+    low, high = float(array.min()), float(array.max())
+    # Resampling overshoots a little on both sides.
+    for white in (255, 65535) if array.dtype.kind in "iu" else (1, 255, 65535):
+        if high <= 1.5 * white and low >= -0.25 * high:
+            return np.clip(array.astype(np.float32) * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8)
+    raise InputError(
+        f"A picture has values from {low:g} to {high:g}. Pass plain pixels, 0 to 1 or 0 to 255, without normalising."
+    )
