@@ -30,7 +30,7 @@ class Row:
     track: int | None = None
 
 
-@dataclass(frozen=True, eq=False)
+@dataclass(frozen=True, eq=False, repr=False)
 class Predictions:
     """Arrays with an entry an object. An unreadable picture keeps its place, as NaN; an empty one has none."""
 
@@ -82,3 +82,13 @@ class Predictions:
     def score(self) -> np.ndarray:
         """The detector's confidence, or NaN for a given box."""
         return self._column("score")
+
+    def __repr__(self) -> str:
+        columns = {"azimuth": self.azimuth.round(1), "confidence": self.confidence.round(2)}
+        shown = (f"{name}={np.array2string(values, separator=', ', threshold=12)}" for name, values in columns.items())
+        return f"Predictions({', '.join(shown)})"
+
+    def _repr_html_(self) -> str:
+        from jaxpose.report.notebook import predictions_html
+
+        return predictions_html(self)

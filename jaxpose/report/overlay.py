@@ -24,7 +24,7 @@ _MIN_SIDE = 320
 _SHIFT = 4
 
 
-def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour = ANSWER) -> None:
+def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour = ANSWER, *, ring: bool = True) -> None:
     """Draw in place, on uint8 RGB pixels, an ellipse at the foot of the box and an arrow the way the object faces.
 
     The arrow points down at 0, toward the viewer, and left at 90.
@@ -41,9 +41,10 @@ def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour 
     def fixed(offsets: np.ndarray) -> list[np.ndarray]:
         return [np.round((centre + offsets) * 2**_SHIFT).astype(np.int32)]
 
-    ring = fixed(on_ground(np.arange(0, 360, 6)))
-    cv2.polylines(pixels, ring, True, _OUTLINE, thickness + 2, cv2.LINE_AA, _SHIFT)
-    cv2.polylines(pixels, ring, True, (255, 255, 255), thickness, cv2.LINE_AA, _SHIFT)
+    if ring:
+        ellipse = fixed(on_ground(np.arange(0, 360, 6)))
+        cv2.polylines(pixels, ellipse, True, _OUTLINE, thickness + 2, cv2.LINE_AA, _SHIFT)
+        cv2.polylines(pixels, ellipse, True, (255, 255, 255), thickness, cv2.LINE_AA, _SHIFT)
     tip = on_ground(azimuth_deg)
     length = np.linalg.norm(tip)
     # The head keeps its shape on the screen, so that a foreshortened arrow stays readable.
@@ -76,6 +77,19 @@ def annotate(pixels: np.ndarray, rows: Iterable[Row]) -> np.ndarray:
         left, top, right, bottom = map(int, taken[-1])
         window = canvas[top:bottom, left:right]
         window[:] = tag[: window.shape[0], : window.shape[1]]
+    return canvas
+
+
+def close_up(pixels: np.ndarray, row: Row, truth_deg: float | None = None) -> np.ndarray:
+    """One object, cut from its picture at a fixed size, with the answer's arrow over the true one."""
+    x1, y1, x2, y2 = _visible(row.box, pixels)
+    crop = Image.fromarray(pixels[int(y1) : int(y2) + 1, int(x1) : int(x2) + 1])
+    zoom = _MIN_SIDE / max(crop.size)
+    width, height = (max(1, round(side * zoom)) for side in crop.size)
+    canvas = np.array(crop.resize((width, height)))
+    if truth_deg is not None:
+        draw_arrow(canvas, (0, 0, width, height), truth_deg, TRUTH)
+    draw_arrow(canvas, (0, 0, width, height), row.azimuth, ring=truth_deg is None)
     return canvas
 
 
