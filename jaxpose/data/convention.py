@@ -1,7 +1,7 @@
 """What only the user can say about their data: how its angles and boxes are measured."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from jaxpose import circle
 from jaxpose.errors import InputError
@@ -45,6 +45,11 @@ class Convention:
         for field in ("zero", "start"):
             if not isinstance(value := getattr(self, field), int | float) or not math.isfinite(value):
                 raise InputError(f"--{field} must be a number, not {value!r}.")
+
+    def in_unit(self, unit: str) -> "Convention":
+        """The same convention, for data that name their own unit."""
+        convert = math.radians if unit == "radians" else math.degrees
+        return replace(self, unit=unit, zero=self.zero if self.unit in (None, unit) else convert(self.zero))
 
     def azimuth_deg(self, angle: float) -> float:
         """One of the data's angles, as an azimuth."""

@@ -1,6 +1,7 @@
 """Any picture, from a file, Pillow, an array or a video, as upright 8-bit RGB. Safe to call from threads."""
 
 import importlib
+import os
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -31,6 +32,9 @@ _TO_UPRIGHT = {
     8: Image.Transpose.ROTATE_90,
 }
 _SIDEWAYS = (5, 6, 7, 8)
+# How a whole JPEG and a whole PNG end.
+_END_MARKERS = (b"\xff\xd9", b"IEND\xaeB`\x82")
+_SLOW_TO_DECODE = ("HEIF", "AVIF", "WEBP")
 # A caller's Pillow image decodes on first use, which two threads must not do at once.
 _caller_lock = threading.Lock()
 
@@ -81,6 +85,19 @@ def size(source: ImageSource) -> tuple[int, int]:
         return video.describe(source.path).size
     _check_shape(source.shape)
     return source.shape[1], source.shape[0]
+
+
+def verify(source: ImageSource) -> tuple[int, int]:
+    """The upright size. Raises for a file that is cut short, decoding it only if its last bytes leave a doubt."""
+    if not isinstance(source, Path):
+        return size(source)
+    with _open(source) as picture, source.open("rb") as file:
+        full_size = _upright_size(picture)
+        file.seek(-min(8, source.stat().st_size), os.SEEK_END)
+        if not file.read().endswith(_END_MARKERS) and picture.format not in _SLOW_TO_DECODE:
+            picture.draft(None, (1, 1))
+            _decode(picture)
+        return full_size
 
 
 @contextmanager

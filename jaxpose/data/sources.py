@@ -1,12 +1,30 @@
 """From whatever a user names to samples."""
 
-import csv
-from collections.abc import Iterable
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import chain, groupby
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
+from jaxpose.console import note
+from jaxpose.data import boxes as box_rules
+from jaxpose.data import detections, files, formats, images, labels, video
 from jaxpose.data.convention import Convention
-from jaxpose.data.samples import Sample
+from jaxpose.data.formats import FORMATS, object3d, spreadsheet, table
+from jaxpose.data.formats.base import Reading
+from jaxpose.data.samples import ImageSource, Sample, VideoFrame
+from jaxpose.errors import InputError
+
+__all__ = ["FORMATS", "Sources", "label", "read_labelled", "read_sources"]
+
+_PROBLEMS_SHOWN = 5
+# Tells `predict` to ignore a folder's annotations.
+_PICTURES = "pictures"
 
 
 def read_labelled(
@@ -15,29 +33,218 @@ def read_labelled(
     split: str | None = None,
     default_split: str = "train",
     category: str | None = None,
+    default_category: str | None = None,
     format: str | None = None,
     convention: Convention | None = None,
 ) -> list[Sample]:
-    samples = []
-    for path in map(Path, [paths] if isinstance(paths, str | Path) else paths):
-        with path.open(encoding="utf-8-sig", newline="") as file:
-            for line, row in enumerate(csv.DictReader(file), 2):
-                box: Any = tuple(float(row[key]) for key in ("x1", "y1", "x2", "y2")) if row.get("x1") else None
-                azimuth = (convention or Convention()).azimuth_deg(float(row["azimuth"]))
-                names = row.get("instance"), row.get("category")
-                difficult = row.get("difficult") == "1"
-                image = path.parent / row["image"]
-                samples.append(Sample(image, azimuth, box, *names, difficult, origin=f"{path}, row {line}"))
+    """The labelled objects in tables, data set folders or samples, difficult ones included, with every file checked.
+
+    `default_split` applies to data that have a published split, and `default_category` to data that have it.
+    """
+    reading = Reading(True, split, default_split, category, default_category, format, convention or Convention())
+    samples = gather(paths, reading)
+    _report(reading)
     return samples
 
 
-def read_sources(sources: Any, boxes: Any = None, **options: Any) -> Iterable[Sample]:
-    many = isinstance(sources, list | tuple)
-    for index, source in enumerate(sources if many else [sources]):
-        source = Path(source) if isinstance(source, str) else source
-        if isinstance(source, Sample):
-            yield source
-        elif isinstance(source, Path) and source.suffix == ".csv":
-            yield from read_labelled(source)
+def gather(
+    paths: Any, reading: Reading, verify: Callable[[ImageSource], tuple[int, int]] = images.verify
+) -> list[Sample]:
+    """The sound samples. What is wrong with the others goes to `reading`."""
+    items, samples = _items(paths), list[Sample]()
+    for item in items:
+        with reading.guard():
+            if isinstance(item, Sample):
+                samples.append(item)
+            elif isinstance(item, Path) and item.suffix.lower() not in images.SUFFIXES:
+                reader, root = formats.recognise(item, reading)
+                samples.extend(reader.read(root, reading))
+            else:
+                raise InputError(f"{images.name(item)} is a picture with no angle. Name a table, or pass azimuths.")
+    name = ", ".join(str(item) for item in items if isinstance(item, Path)) or "The data"
+    with reading.guard():
+        samples = _of_category(samples, name, reading)
+    labelled = [sample for sample in samples if sample.azimuth_deg is not None]
+    reading.left_out["objects with no angle"] += len(samples) - len(labelled)
+    if not labelled and not reading.problems:
+        reading.problems.append(" ".join([f"{name}: found no labelled object.", *reading.remarks()]))
+    return list(_sound(labelled, reading, verify))
+
+
+def label(
+    pictures: Any, azimuths: Any, *, instances: Any = None, boxes: Any = None, convention: Convention | None = None
+) -> list[Sample]:
+    """Checked samples from pictures and, for each, an angle and perhaps a box and the name of its object."""
+    reading = Reading(convention=convention or Convention())
+    items = enumerate(_items(pictures))
+    samples = [item if isinstance(item, Sample) else Sample(item, origin=f"picture {index}") for index, item in items]
+    if boxes is not None:
+        samples = detections.from_arrays(samples, boxes, reading.convention)
+    try:
+        angles = np.asarray(azimuths, float).ravel().tolist()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"Azimuths must be numbers of degrees ({error}).") from error
+    names = [None] * len(samples) if instances is None else np.asarray(instances, object).ravel().tolist()
+    for what, values in (("azimuths", angles), ("instances", names)):
+        if len(values) != len(samples):
+            raise InputError(f"There are {len(samples)} pictures but {len(values)} {what}. Give one for each.")
+    labels.check_unit(angles, reading.convention, "azimuths")
+    labelled = [
+        replace(sample, azimuth_deg=reading.convention.azimuth_deg(angle), instance=None if name is None else str(name))
+        for sample, angle, name in zip(samples, angles, names, strict=True)
+    ]
+    return read_labelled(labelled)
+
+
+@dataclass(frozen=True)
+class Sources:
+    """Samples to predict. A video is one entry of `listed`, and becomes its frames only when iterated."""
+
+    listed: list[Sample]
+
+    def __iter__(self) -> Iterator[Sample]:
+        return _with_frames(self.listed)
+
+    @property
+    def count(self) -> int | None:
+        """How many samples there are, unless a video would have to be decoded to tell."""
+        return None if any(map(_is_whole_video, self.listed)) else len(self.listed)
+
+    @property
+    def files(self) -> list[Path]:
+        named = (images.name(sample.image) for sample in self.listed if isinstance(sample.image, Path | VideoFrame))
+        return [Path(name) for name in dict.fromkeys(named)]
+
+
+def read_sources(
+    sources: Any,
+    boxes: Any = None,
+    *,
+    split: str | None = None,
+    category: str | None = None,
+    default_category: str | None = None,
+    format: str | None = None,
+    convention: Convention | None = None,
+) -> Sources:
+    """What to predict, from one or many pictures, folders, videos, tables or data sets. No picture is kept.
+
+    `boxes` is an array, a COCO result file or a folder of YOLO files; a picture that they give no box has a score
+    of 0. A bad picture or box is passed on, to cost only its own row.
+    """
+    reading = Reading(False, split, None, category, default_category, format, convention or Convention())
+    listed = _list_sources(sources, reading)
+    if boxes is not None:
+        if any(sample.box for sample in listed):
+            raise InputError("These sources have boxes already. Give the pictures alone, or leave the boxes out.")
+        if isinstance(boxes, str | os.PathLike):
+            listed = list(detections.from_files(list(_with_frames(listed)), Path(boxes), reading))
         else:
-            yield Sample(source, box=None if boxes is None else tuple(boxes[index] if many else boxes))
+            listed = detections.from_arrays(list(_with_frames(listed)), boxes, reading.convention)
+    _report(reading)
+    return Sources(listed)
+
+
+def _items(given: Any) -> list[Sample | ImageSource]:
+    """One thing or many, as a list."""
+    if isinstance(given, Sample | VideoFrame | Image.Image):
+        return [given]
+    if isinstance(given, str | os.PathLike):
+        return [Path(os.path.expanduser(given))]  # noqa: PTH111, as `Path.expanduser` raises for "~draft.jpg"
+    if hasattr(given, "__array__") and (array := np.asarray(given)).dtype.kind not in "OU":
+        # Three or four planes may be one picture with its channels first, which `images` refuses by name.
+        is_grey_stack = array.ndim == 3 and array.shape[2] > 4 and len(array) not in (3, 4)
+        return list(array) if array.ndim == 4 or is_grey_stack else [array]
+    if isinstance(given, Iterable) and not isinstance(given, bytes | dict) and not hasattr(given, "read"):
+        return [item for entry in given for item in _items(entry)]
+    raise InputError(f"Expected a path, a Pillow image, an array, or a list of them, not {type(given).__name__}.")
+
+
+def _of_category(samples: list[Sample], name: object, reading: Reading) -> list[Sample]:
+    wanted = reading.choose_category(name, {sample.category for sample in samples if sample.category})
+    # In a table that mixes categories, a row without one could be anything.
+    mixed = len({sample.category.casefold() for sample in samples if sample.category}) > 1
+    kept = [s for s in samples if not wanted or (s.category.casefold() == wanted if s.category else not mixed)]
+    if not reading.category:
+        reading.left_out[f"objects that are not of the category {wanted}"] += len(samples) - len(kept)
+    return kept
+
+
+def _sound(
+    samples: Sequence[Sample], reading: Reading, verify: Callable[[ImageSource], tuple[int, int]]
+) -> Iterator[Sample]:
+    sizes: dict[object, tuple[int, int]] = {}
+    for index, sample in enumerate(samples):
+        with reading.guard(sample.origin or f"sample {index}"):
+            if not math.isfinite(sample.azimuth_deg or 0):
+                raise InputError("the azimuth is not a finite number. Correct or remove it.")
+            key = images.name(sample.image) if isinstance(sample.image, Path | VideoFrame) else id(sample.image)
+            if key not in sizes:
+                sizes[key] = verify(sample.image)
+            if sample.box:
+                box_rules.check(sample.box, sizes[key])
+            yield sample
+
+
+def _report(reading: Reading) -> None:
+    if problems := reading.problems:
+        shown = problems[:_PROBLEMS_SHOWN]
+        if len(problems) > len(shown):
+            shown.append(f"There are {len(problems) - len(shown)} more problems. `jaxpose inspect` lists them all.")
+        raise InputError("\n".join(shown))
+    for remark in reading.remarks():
+        note(remark)
+
+
+def _list_sources(sources: Any, reading: Reading) -> list[Sample]:
+    items = _items(sources)
+    if reading.format not in (None, _PICTURES, *FORMATS):
+        raise InputError(f"There is no format named {reading.format}. Choose from {_PICTURES}, {', '.join(FORMATS)}.")
+    if items and all(isinstance(item, Path) and not files.exists(item) for item in items):
+        raise InputError(f"{items[0]}: no such file or folder. Check the path.")
+    return list(chain.from_iterable(_list_source(item, reading) for item in items))
+
+
+def _list_source(item: Sample | ImageSource, reading: Reading) -> list[Sample]:
+    if isinstance(item, np.ndarray):
+        # An array of the wrong shape is a wrong call, not a bad row.
+        images.size(item)
+    if not isinstance(item, Path):
+        return [item if isinstance(item, Sample) else Sample(item)]
+    if not files.exists(item) and item.suffix.lower() not in images.SUFFIXES | video.SUFFIXES:
+        raise InputError(f"{item}: no such file or folder. Check the path.")
+    if os.path.isdir(item):  # noqa: PTH112, as `Path.is_dir` raises for a name that is too long
+        samples = _list_folder(item, reading)
+    elif item.suffix.lower() in spreadsheet.SUFFIXES or reading.format == "table":
+        # A table's rows all keep their place in the output, unless the user asks for fewer.
+        samples = _of_category(list(table.read(item, reading)), item, replace(reading, default_category=None))
+    else:
+        samples = [Sample(item)]
+    if not samples and not reading.problems:
+        raise InputError(f"{item}: found no picture or video to read. Check the path.")
+    return samples
+
+
+def _list_folder(folder: Path, reading: Reading) -> list[Sample]:
+    for name, reader in {**formats.ANNOTATED, "3dobject": object3d}.items():
+        if reading.format == name or (reading.format is None and name != "3dobject" and reader.recognises(folder)):
+            return _of_category(list(reader.read(folder, reading)), folder, reading)
+    return [Sample(path) for path in files.walk(folder, images.SUFFIXES | video.SUFFIXES)]
+
+
+def _is_whole_video(sample: Sample) -> bool:
+    return isinstance(sample.image, Path) and sample.image.suffix.lower() in video.SUFFIXES
+
+
+def _with_frames(samples: Iterable[Sample]) -> Iterator[Sample]:
+    for path, run in groupby(samples, lambda sample: sample.image if _is_whole_video(sample) else None):
+        if not isinstance(path, Path):
+            yield from run
+            continue
+        # A table may give a video several fixed boxes.
+        objects, count = list(run), 0
+        try:
+            for count, frame in enumerate(video.frames(path), 1):  # noqa: B007
+                yield from (replace(sample, image=frame) for sample in objects)
+        except InputError:
+            # Loading the frame that is not there gives the damage its row.
+            yield replace(objects[0], image=VideoFrame(path, count))

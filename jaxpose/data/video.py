@@ -36,14 +36,10 @@ def describe(path: Path) -> Header:
 
 
 def frames(path: Path) -> Iterator[VideoFrame]:
-    """Name every frame, lazily. A damaged video ends with one frame that cannot be read, so that it is reported."""
+    """Name every frame, lazily. A damaged video raises once its good frames are out."""
     import cv2
 
-    try:
-        capture = _capture(path)
-    except InputError:
-        yield VideoFrame(path, 0)
-        return
+    capture = _capture(path)
     # The header's count is an estimate in many containers, so only decoding finds the end.
     count, end_s = 0, 0.0
     while capture.grab():
@@ -51,9 +47,12 @@ def frames(path: Path) -> Iterator[VideoFrame]:
         count, end_s = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
     # A varying frame rate explains too few frames, and a clip trimmed without re-encoding has packets it never shows.
     promised = 0.9 * capture.get(cv2.CAP_PROP_FRAME_COUNT) - 2
-    cut_short = max(count, end_s * capture.get(cv2.CAP_PROP_FPS)) < promised and _count_packets(path) < promised
-    if cut_short or not count:
-        yield VideoFrame(path, count)
+    if not count or (max(count, end_s * capture.get(cv2.CAP_PROP_FPS)) < promised and _count_packets(path) < promised):
+        raise _broken(VideoFrame(path, count))
+
+
+def _broken(frame: VideoFrame) -> InputError:
+    return InputError(f"{frame.path}: the video ends before frame {frame.index}. If it is damaged, copy it again.")
 
 
 def _count_packets(path: Path) -> int:
@@ -75,6 +74,8 @@ def _capture(path: Path) -> "cv2.VideoCapture":
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
     if not capture.isOpened():
         raise InputError(f"{path}: cannot read this video. Copy it again, or convert it to H.264 MP4.")
+    # Phones store upright video sideways, with a flag that some OpenCV releases ignore by default.
+    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
     return capture
 
 
@@ -95,7 +96,7 @@ class _Cursor:
         found = all(self.capture.grab() for _ in range(frame.index - self.index))
         decoded, pixels = self.capture.retrieve()
         if not (found and decoded):
-            raise InputError(f"{frame.path}: the video breaks off before frame {frame.index}. Copy it again.")
+            raise _broken(frame)
         self.index, self.pixels = frame.index, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
         self.pixels.flags.writeable = False
 

@@ -1,0 +1,55 @@
+"""Annotated Faces in the Wild: one MAT file, in MATLAB's version 5 or 7.3."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+
+from jaxpose import circle
+from jaxpose.data import boxes
+from jaxpose.data.formats.base import NO_PICTURE, Reading
+from jaxpose.data.samples import Sample
+
+_INDEX = "anno.mat"
+# A picture's name, and for each face [[x1, y1], [x2, y2]] and [yaw, pitch, roll].
+Entry = tuple[str, list[np.ndarray], list[np.ndarray]]
+
+
+def recognises(folder: Path) -> bool:
+    return (folder / _INDEX).is_file()
+
+
+def read(root: Path, reading: Reading) -> Iterator[Sample]:
+    import h5py
+
+    # All of AFW is a test set.
+    reading.choose_split(root, ["test"] if reading.split else [])
+    with reading.guard(path := root / _INDEX, "AFW's annotations"):
+        for row, (name, corners, poses) in enumerate(_hdf5(path) if h5py.is_hdf5(path) else _mat5(path), 1):
+            if not (root / name).is_file():
+                reading.left_out[NO_PICTURE] += 1
+                continue
+            for box, pose in zip(corners, poses, strict=True):
+                azimuth, pixels = circle.wrap(-float(pose.flat[0])), boxes.from_matlab(box.ravel().tolist())
+                yield Sample(root / name, azimuth, pixels, category="face", origin=f"{path}, row {row}")
+
+
+def _mat5(path: Path) -> list[Entry]:
+    from scipy.io import loadmat
+
+    return [(str(row[0].item()), list(row[1].flat), list(row[2].flat)) for row in loadmat(path)["anno"]]
+
+
+def _hdf5(path: Path) -> list[Entry]:
+    import h5py
+
+    with h5py.File(path) as file:
+
+        def array(reference: h5py.Reference) -> np.ndarray:
+            # MATLAB stores by column.
+            return file[reference][()].T
+
+        return [
+            ("".join(map(chr, array(name).flat)), [*map(array, array(corners).flat)], [*map(array, array(poses).flat)])
+            for name, corners, poses, *_ in file["anno"][()].T
+        ]
