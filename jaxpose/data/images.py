@@ -3,7 +3,7 @@
 import importlib
 import os
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
@@ -48,6 +48,11 @@ def name(source: ImageSource) -> str:
     return str(source) if isinstance(source, Path) else "<array>"
 
 
+def identity(source: ImageSource) -> Hashable:
+    """Equal for two mentions of one picture."""
+    return source if isinstance(source, Path | VideoFrame) else id(source)
+
+
 def load(source: ImageSource) -> np.ndarray:
     """The pixels as a viewer shows them: (height, width, 3) uint8, transparency over white. Do not write to them."""
     return load_reduced(source, lambda width, height: 1.0)[0]
@@ -89,8 +94,10 @@ def size(source: ImageSource) -> tuple[int, int]:
 
 def verify(source: ImageSource) -> tuple[int, int]:
     """The upright size. Raises for a file that is cut short, decoding it only if its last bytes leave a doubt."""
-    if not isinstance(source, Path):
+    if isinstance(source, VideoFrame):
         return size(source)
+    if not isinstance(source, Path):
+        return load_reduced(source, lambda width, height: 1.0)[1]
     with _open(source) as picture, source.open("rb") as file:
         full_size = _upright_size(picture)
         file.seek(-min(8, source.stat().st_size), os.SEEK_END)

@@ -3,6 +3,7 @@
 import math
 import re
 from collections.abc import Collection, Iterable
+from itertools import pairwise
 
 from jaxpose.data.convention import Convention
 from jaxpose.errors import InputError
@@ -50,6 +51,12 @@ def view(text: str) -> float | None:
 def view_spread_deg(azimuths_deg: Iterable[float]) -> float:
     """How far an object may be from its named view: less, once the diagonal views have names of their own."""
     return QUARTER_SPREAD_DEG / (2 if any(azimuth % 90 for azimuth in azimuths_deg) else 1)
+
+
+def gaps_deg(angles_deg: Iterable[float]) -> dict[float, float]:
+    """For each distinct angle, the distance round the circle to the next."""
+    distinct = sorted({round(angle % 360, 6) % 360 for angle in angles_deg})
+    return {angle: following - angle for angle, following in pairwise([*distinct, distinct[0] + 360])}
 
 
 def check_unit(angles: Collection[float], convention: Convention, origin: object) -> None:

@@ -177,7 +177,7 @@ def _sound(
         with reading.guard(sample.origin or f"sample {index}"):
             if not math.isfinite(sample.azimuth_deg or 0):
                 raise InputError("the azimuth is not a finite number. Correct or remove it.")
-            key = images.name(sample.image) if isinstance(sample.image, Path | VideoFrame) else id(sample.image)
+            key = images.identity(sample.image)
             if key not in sizes:
                 sizes[key] = verify(sample.image)
             if sample.box:

@@ -1,5 +1,6 @@
 """Video frames in constant memory, and a writer for annotated video."""
 
+import functools
 import os
 import threading
 from collections.abc import Iterator
@@ -8,6 +9,7 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
+from jaxpose.data import files
 from jaxpose.data.samples import VideoFrame
 from jaxpose.errors import InputError
 
@@ -28,6 +30,11 @@ class Header(NamedTuple):
 
 def describe(path: Path) -> Header:
     """The upright (width, height) and the frame rate."""
+    return _describe(path, _version(path))
+
+
+@functools.lru_cache(maxsize=4)
+def _describe(path: Path, version: object) -> Header:
     import cv2
 
     capture = _capture(path)
@@ -63,12 +70,17 @@ def _count_packets(path: Path) -> int:
     return sum(1 for _ in iter(capture.grab, False))
 
 
+def _version(path: Path) -> object:
+    """Changes when the file is written again."""
+    return (path.absolute(), (status := path.stat()).st_mtime_ns, status.st_size) if os.access(path, os.R_OK) else None
+
+
 def _capture(path: Path) -> "cv2.VideoCapture":
     # FFmpeg would print its own complaints beside our message.
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     import cv2
 
-    if not path.is_file():
+    if not files.exists(path):
         raise InputError(f"{path}: no such file. Check the path.")
     # FFmpeg takes a relative name with a colon for a protocol.
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
@@ -86,7 +98,7 @@ class _Cursor:
         self.capture = _capture(path)
         self.version = version
         self.index = -1
-        self.pixels = np.empty(0, np.uint8)
+        self.pixels: np.ndarray = np.empty(0, np.uint8)
 
     def advance(self, frame: VideoFrame) -> None:
         import cv2
@@ -107,7 +119,7 @@ _cursors_lock = threading.Lock()
 
 def read(frame: VideoFrame) -> np.ndarray:
     """One frame, upright and RGB. Reading in order decodes each frame once; going back starts the video again."""
-    version = frame.path.absolute(), frame.path.is_file() and frame.path.stat().st_mtime_ns
+    version = _version(frame.path)
     with _cursors_lock:
         behind = [cursor for cursor in _cursors if cursor.version == version and cursor.index <= frame.index]
         if behind:

@@ -54,9 +54,9 @@ class Reading:
         if wanted in (None, "all"):
             return None
         # Where the test labels are public, the validation part belongs to training. Where not, it is the test.
-        meant = {"test": ("test", "val", "valid", "validation")}.get(wanted, (wanted,))
+        meant = ["test", "val", "valid", "validation"] if wanted == "test" else [wanted]
         if not self.split and wanted == "train" and "test" in names:
-            meant = ("trainval", "train")
+            meant = ["trainval", "train"]
         if chosen := next((name for name in meant if name in names), None):
             if not self.split:
                 self.notes.append(f"{path}: reading the {chosen} split. Choose another with --split.")

@@ -95,7 +95,7 @@ def _read_folder(folder: Path, reading: Reading) -> Iterator[Sample]:
         return (sample for part in parts for sample in read(tables[part], whole))
     if len(tables) != 1:
         raise InputError(f"{folder} holds {len(tables)} tables ({', '.join(tables)}). Name the ones you want.")
-    return read(*tables.values(), reading)
+    return read(tables.popitem()[1], reading)
 
 
 def _read_header(sheet: spreadsheet.Sheet, path: Path, reading: Reading) -> tuple[tuple[str, ...], Convention]:

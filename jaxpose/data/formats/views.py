@@ -33,11 +33,11 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
         raise InputError(f"{root}: found no folder of pictures named like 0, 45, front or back-left.")
     labels.check_unit(numbered.values(), reading.convention, root)
     azimuths = named | {name: reading.convention.azimuth_deg(angle) for name, angle in numbered.items()}
-    spread = min(_gaps(azimuths.values()).min() / 2, labels.view_spread_deg(named.values()))
+    spread = min(min(labels.gaps_deg(azimuths.values()).values()) / 2, labels.view_spread_deg(named.values()))
     for path, parts in folders.items():
         if parts[level : level + 1] and parts[level] in azimuths:
             instance = "/".join(parts[:level] + parts[level + 1 :]) or None
-            yield Sample(path, azimuths[parts[level]], instance=instance, spread_deg=float(spread), origin=str(path))
+            yield Sample(path, azimuths[parts[level]], instance=instance, spread_deg=spread, origin=str(path))
         else:
             reading.left_out[f"pictures in {path.parent}, whose name is no angle or view"] += 1
 
@@ -50,11 +50,6 @@ def _angle(name: str) -> float:
     return labels.angle(_PREFIX.sub("", name))
 
 
-def _gaps(angles_deg: Collection[float]) -> np.ndarray:
-    distinct = np.unique(np.round(list(angles_deg), 6) % 360)
-    return np.diff(distinct, append=distinct[0] + 360)
-
-
 def _level(folders: Collection[tuple[str, ...]]) -> tuple[int, float]:
     """The depth whose folders are most like labels, and how much so. Above 0, they can be taken for labels."""
     scores = [-2.0]
@@ -63,7 +58,9 @@ def _level(folders: Collection[tuple[str, ...]]) -> tuple[int, float]:
         words = sum(labels.view(name) is not None for name in names)
         angles = [angle for angle in map(_angle, names) if abs(angle) <= 360]
         # Folders that count 1, 2, 3 are objects, unless they go a long way round.
-        are_steps = len(angles) > 1 and (_gaps(angles).min() >= 5 or (len(angles) > 90 and min(angles) <= 0))
+        are_steps = len(angles) > 1 and (
+            min(labels.gaps_deg(angles).values()) >= 5 or (len(angles) > 90 and min(angles) <= 0)
+        )
         are_labels = are_steps or words > 1 or any(angle % 1 for angle in angles)
         scores.append((words + len(angles)) / len(names) - (0.5 if are_labels else 1))
     return max(int(np.argmax(scores)) - 1, 0), max(scores)

@@ -1,0 +1,119 @@
+"""Video: link boxes from frame to frame, and smooth each track's densities on the circle."""
+
+import functools
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from jaxpose import boxes, circle
+from jaxpose.data.samples import Box
+from jaxpose.predictions import Row
+
+# An answer waits for at least this many later frames.
+LAG_FRAMES = 60
+# A track that is not seen for longer has ended.
+MAX_GAP_FRAMES = 15
+_MIN_OVERLAP = 0.15
+
+
+def smooth(
+    densities: np.ndarray, *, step_deg: float = 4.0, jump: float = 1e-3, tempering: float = 0.5, doubt: float = 1e-3
+) -> np.ndarray:
+    """Each frame's density given all frames, by forward-backward. Shapes are (frames, 360); NaN marks a missed frame.
+
+    The object turns about `step_deg` a frame, either way and with heavy tails, and with probability `jump` the video
+    cuts to any angle. Neighbouring frames repeat each other's mistakes, so a frame's density counts only to the
+    power `tempering`, and `doubt` of it is spread evenly, so that no single frame can rule an angle out.
+    """
+    evidence = ((1 - doubt) * np.nan_to_num(np.asarray(densities, float), nan=1 / 360) + doubt / 360) ** tempering
+    transition = _transition(step_deg, jump)
+
+    def messages(frames: np.ndarray) -> np.ndarray:
+        """What the earlier frames say of each frame. The transition is symmetric, so this serves both ways."""
+        said = np.ones_like(frames)
+        for index in range(1, len(frames)):
+            belief = said[index - 1] * frames[index - 1]
+            said[index] = transition @ (belief / belief.sum())
+        return said
+
+    posterior = messages(evidence) * evidence * messages(evidence[::-1])[::-1]
+    return (posterior / posterior.sum(axis=1, keepdims=True)).astype(np.float32)
+
+
+@functools.lru_cache(maxsize=4)
+def _transition(step_deg: float, jump: float) -> np.ndarray:
+    turn_deg = circle.distance(circle.GRID_DEG[:, None], circle.GRID_DEG[None, :]).astype(float)
+    # Student's t with 5 degrees of freedom.
+    steps = (1 + (turn_deg / step_deg) ** 2 / 5) ** -3
+    return (1 - jump) * steps / steps.sum(axis=1, keepdims=True) + jump / 360
+
+
+def track(frames: Iterable[list[Row]], *, decide: Callable[[np.ndarray], dict[str, Any]]) -> Iterator[list[Row]]:
+    """One video's rows, a list a frame, with tracks numbered from 0 and their answers smoothed, in constant memory.
+
+    `decide` gives the fields of a row, such as its azimuth and confidence, for a smoothed density.
+    """
+
+    def answer(row: Row, density: np.ndarray) -> Row:
+        return replace(row, density=density, **decide(density))
+
+    linked = _link(frames)
+    blocks = iter(lambda: list(itertools.islice(linked, LAG_FRAMES)), [])
+    past: list[list[Row]] = []
+    for present, future in itertools.pairwise(itertools.chain(blocks, [[]])):
+        smoothed = _smooth_tracks([*past, *present, *future])
+        for index, rows in enumerate(present, len(past)):
+            yield [row if row.track is None else answer(row, smoothed[row.track][index].copy()) for row in rows]
+        past = present
+
+
+def _smooth_tracks(window: list[list[Row]]) -> dict[int, np.ndarray]:
+    densities: dict[int, np.ndarray] = {}
+    for index, rows in enumerate(window):
+        for row in rows:
+            if row.track is not None:
+                if row.track not in densities:
+                    densities[row.track] = np.full((len(window), 360), np.nan)
+                densities[row.track][index] = row.density
+    return {number: smooth(track) for number, track in densities.items()}
+
+
+def _link(frames: Iterable[list[Row]]) -> Iterator[list[Row]]:
+    """Give each box the track whose expected place it overlaps most, best pairs first."""
+    tracks: dict[int, _Track] = {}
+    numbers = itertools.count()
+    for now, rows in enumerate(frames):
+        tracks = {number: track for number, track in tracks.items() if now - track.seen <= MAX_GAP_FRAMES + 1}
+        live = list(tracks)
+        objects = [index for index, row in enumerate(rows) if row.status == "ok"]
+        overlap = boxes.iou([rows[index].box for index in objects], [tracks[number].expected(now) for number in live])
+        matched = {}
+        while overlap.size and overlap.max() >= _MIN_OVERLAP:
+            which, whose = np.unravel_index(overlap.argmax(), overlap.shape)
+            matched[objects[which]] = live[whose]
+            tracks[live[whose]].update(rows[objects[which]].box, now)
+            overlap[which], overlap[:, whose] = 0, 0
+        for index in objects:
+            if index not in matched:
+                matched[index] = next(numbers)
+                tracks[matched[index]] = _Track(rows[index].box, now)
+        yield [replace(row, track=matched.get(index)) for index, row in enumerate(rows)]
+
+
+class _Track:
+    """Where an object was last seen, and how fast it was moving, so that two that cross keep their numbers."""
+
+    def __init__(self, box: Box, now: int) -> None:
+        self.box, self.seen = np.array(box, float), now
+        self.velocity = np.zeros(2)
+
+    def expected(self, now: int) -> np.ndarray:
+        return self.box + np.tile(self.velocity * (now - self.seen), 2)
+
+    def update(self, box: Box, now: int) -> None:
+        moved = (np.array(box) - self.box).reshape(2, 2).mean(axis=0) / (now - self.seen)
+        self.velocity += 0.3 * (moved - self.velocity)
+        self.box, self.seen = np.array(box, float), now
