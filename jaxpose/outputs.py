@@ -17,8 +17,8 @@ def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
             raise InputError(f"Two outputs would go to {output}. Give each a name of its own.")
         places.add(place)
         _check_writable(output)
-        if output.is_file():
-            existing[_identity(output)] = output
+        if place.is_file():
+            existing[_identity(place)] = output
     if existing:
         for source in inputs:
             if source.is_file() and (clash := existing.get(_identity(source))):

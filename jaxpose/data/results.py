@@ -12,13 +12,13 @@ from typing import Any, BinaryIO
 import numpy as np
 
 from jaxpose import circle
+from jaxpose.data.labels import VIEW_NAMES
 from jaxpose.data.samples import Sample, VideoFrame
 from jaxpose.errors import InputError
 from jaxpose.predictions import Row
 
 Record = dict[str, Any]
 
-VIEW_NAMES = ("front", "front-left", "left", "back-left", "back", "back-right", "right", "front-right")
 _FIRST_COLUMNS = ("image", "x1", "y1", "x2", "y2", "azimuth", "confidence", "status")
 # A spreadsheet runs a cell that starts with one of these as a formula.
 _FORMULA_STARTS = ("=", "+", "-", "@", " ", "\t", "\r", "\n")
@@ -54,6 +54,8 @@ class ResultTable:
         extra = ("score", "runner_up", "runner_up_mass", "frame", "track", "instance", "error")
         self.columns = (*_FIRST_COLUMNS, *named, *extra)
         self.failures = 0
+        # How many pictures and videos an earlier run finished.
+        self.resumed = 0
         self._is_json = path is not None and path.suffix.lower() == ".json"
         # Redirected output may land anywhere, so its paths must hold from anywhere.
         self._folder = path.parent.resolve() if path else Path.cwd() if sys.stdout.isatty() else None
@@ -78,7 +80,7 @@ class ResultTable:
             if number == len(done):
                 return chain(run, chain.from_iterable(rest for _, rest in inputs))
             self.failures += sum(record["status"] == "error" for record, _ in records)
-            self._kept_bytes, self._has_rows = records[-1][1], True
+            self.resumed, self._kept_bytes, self._has_rows = number, records[-1][1], True
         return iter(samples)
 
     def write(self, rows: Iterable[Row]) -> None:

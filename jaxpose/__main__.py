@@ -1,0 +1,3 @@
+from jaxpose.cli import main
+
+main()

@@ -1,0 +1,94 @@
+"""What the commands have in common: the options for reading data, exit statuses, and clusters."""
+
+import functools
+import inspect
+import os
+import sys
+from collections.abc import Callable, Iterable
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from jaxpose.errors import InputError
+
+SOME_INPUTS_FAILED, BAD_INPUT, BROKEN_PIPE = 1, 2, 141
+
+_WAYS = "clockwise or counterclockwise, seen from above"
+
+
+def _option(metavar: str, text: str) -> Any:
+    return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading the data")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Reading:
+    """The options of every command that reads data. Those after `format` are fields of `Convention`."""
+
+    category: Annotated[str | None, _option("NAME", "The kind of object. It picks one from mixed data.")] = None
+    split: Annotated[str | None, _option("NAME", "The part of a published data set.")] = None
+    format: Annotated[str | None, _option("NAME", "The data's format, where it is not recognised.")] = None
+    zero: Annotated[float | None, _option("ANGLE", "The data's angle for an object that faces the camera.")] = None
+    sense: Annotated[str | None, _option("WAY", f"How the object turns as the data's angle grows: {_WAYS}.")] = None
+    unit: Annotated[str | None, _option("UNIT", "The unit of angles: degrees or radians.")] = None
+    box_format: Annotated[str | None, _option("ORDER", "What a box's numbers mean: xyxy, xywh or cxcywh.")] = None
+    box_unit: Annotated[str | None, _option("UNIT", "The unit of boxes: pixels or fractions.")] = None
+    start: Annotated[float | None, _option("DEGREES", "A turntable's azimuth in its first frame.")] = None
+    turn: Annotated[str | None, _option("WAY", f"How a turntable turns: {_WAYS}.")] = None
+
+    def options(self, remembered: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Keywords for the readers. What is stated here replaces what a model remembers."""
+        from jaxpose.data.convention import Convention
+
+        stated = {name: value for name, value in asdict(self).items() if value is not None}
+        chosen = {name: stated.pop(name, None) for name in ("category", "split", "format")}
+        return chosen | {"convention": Convention(**(remembered or {}) | stated) if stated else None}
+
+
+def command(function: Callable[..., bool]) -> Callable[..., None]:
+    """Turn a function that says whether all its inputs worked into a command with an exit status.
+
+    A parameter named `reading` stands for all the options of `Reading`.
+    """
+    own = dict(inspect.signature(function).parameters)
+    shared = inspect.signature(Reading).parameters if own.pop("reading", None) else {}
+
+    @functools.wraps(function)
+    def run(**values: Any) -> None:
+        if shared:
+            values["reading"] = Reading(**{name: values.pop(name) for name in shared})
+        try:
+            all_worked = function(**values)
+            sys.stdout.flush()
+        except BrokenPipeError:
+            # The reader has left, as `head` does. Python would complain when it flushes at exit.
+            os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+            raise typer.Exit(BROKEN_PIPE) from None
+        except (InputError, OSError) as error:
+            print(f"Error: {error}", file=sys.stderr)
+            raise typer.Exit(BAD_INPUT) from None
+        raise typer.Exit(0 if all_worked else SOME_INPUTS_FAILED)
+
+    parameters = own | dict(shared)
+    run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
+    run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
+    return run
+
+
+def start_host(distributed: bool) -> bool:
+    """Join the cluster if asked, and say whether this host writes the results."""
+    if not distributed:
+        return True
+    from jaxpose import devices
+
+    # The library that links the hosts prints to standard output, which is for results alone.
+    sys.stdout = os.fdopen(os.dup(1), "w")
+    os.dup2(2, 1)
+    devices.join_cluster()
+    return devices.is_leader()
+
+
+def check_suffix(path: Path | None, option: str, suffixes: Iterable[str]) -> None:
+    if path and path.suffix.lower() not in suffixes:
+        raise InputError(f"The file for {option} must end in {' or '.join(suffixes)}, and {path} does not.")

@@ -1,0 +1,64 @@
+"""`jaxpose demo`: the whole job on rendered toy cars."""
+
+import csv
+from pathlib import Path
+
+from matplotlib.figure import Figure
+from PIL import Image
+
+from jaxpose.console import note
+from jaxpose.data import images, synthetic
+from jaxpose.data.samples import Sample
+from jaxpose.evaluation import Evaluation
+from jaxpose.model import fit
+from jaxpose.model.evaluation import evaluate
+from jaxpose.outputs import check_outputs, replacing
+from jaxpose.report import plots
+
+SHOWN = 6
+
+
+def run_demo(folder: Path, *, backbone: str | None = None) -> None:
+    picture, model_file, data = folder / "toy-cars.png", folder / "toy-cars.safetensors", folder / "toy-cars"
+    check_outputs([picture, model_file, data / "train.csv", data / "test.csv"])
+    # With 24 and 13 views a turn, nearly every test angle lies between two training angles.
+    train, test = synthetic.turntable(range(8), views=24), synthetic.turntable(range(8, 12), views=13)
+    note(
+        f"The data are synthetic: learning from {len(train)} renderings of toy cars, then predicting {len(test)} of "
+        "other toy cars. Real photographs are harder."
+    )
+    model = fit(train, **({"backbone": backbone} if backbone else {}))
+    result = evaluate(model, test)
+    print("Errors on unseen synthetic cars")
+    print(result)
+    model.save(model_file)
+    _save_table(train, data, "train")
+    _save_table(test, data, "test")
+    with replacing(picture) as draft:
+        _figure(result).savefig(draft, dpi=110)
+    note(f"Wrote {picture}, with the model and the data beside it. Next, try:")
+    note(f"  jaxpose evaluate {model_file} {data / 'test.csv'} --report {folder / 'report.html'}")
+
+
+def _save_table(samples: list[Sample], folder: Path, name: str) -> None:
+    (folder / name).mkdir(parents=True, exist_ok=True)
+    with (folder / f"{name}.csv").open("w", newline="") as file:
+        table = csv.writer(file)
+        table.writerow(["image", "azimuth", "instance"])
+        for number, sample in enumerate(samples):
+            image = f"{name}/{number:03}.png"
+            Image.fromarray(images.load(sample.image)).save(folder / image)
+            table.writerow([image, f"{sample.azimuth_deg:.2f}", sample.instance])
+
+
+def _figure(result: Evaluation) -> Figure:
+    figure = Figure(figsize=(2.4 * SHOWN, 4.6), layout="constrained")
+    figure.suptitle("Unseen synthetic cars. The answer is yellow and the truth blue; below, the density from above.")
+    grid = figure.add_gridspec(2, SHOWN)
+    for column in range(SHOWN):
+        index = column * (result.count // SHOWN + 1)
+        row, truth = result.predictions.objects[index], result.truth[index]
+        plots.plot_prediction(row, truth=truth, ax=figure.add_subplot(grid[0, column]))
+        polar = figure.add_subplot(grid[1, column], polar=True)
+        plots.plot_density(row.density, azimuth=row.azimuth, truth=truth, ax=polar)
+    return figure

@@ -1,0 +1,67 @@
+"""A folder of annotated pictures and videos, written as the answers come."""
+
+from collections.abc import Sequence
+from contextlib import ExitStack
+from itertools import count, groupby
+from pathlib import Path
+
+from PIL import Image
+
+from jaxpose.data import images, video
+from jaxpose.data.results import file_of
+from jaxpose.data.samples import VideoFrame
+from jaxpose.outputs import replacing
+from jaxpose.predictions import Row
+from jaxpose.report import overlay
+
+
+def drawing_paths(folder: Path, files: Sequence[Path]) -> list[tuple[Path, Path]]:
+    """Each input in turn, with the path of its drawing. Inputs of one name are numbered.
+
+    The `.pose` in a name keeps a drawing from replacing someone's photo.
+    """
+    taken, paths = set(), []
+    numbers: dict[str, count[int]] = {}
+    for file, _ in groupby(files):
+        suffix = ".pose.mp4" if file.suffix.lower() in video.SUFFIXES else ".pose.jpg"
+        for number in numbers.setdefault(file.stem + suffix, count(1)):
+            name = f"{file.stem}-{number}{suffix}" if number > 1 else file.stem + suffix
+            if name.casefold() not in taken:
+                break
+        taken.add(name.casefold())
+        paths.append((file, folder / name))
+    return paths
+
+
+class Drawings:
+    """Takes the rows of each picture or frame, in the order of `paths`."""
+
+    def __init__(self, paths: Sequence[tuple[Path, Path]]) -> None:
+        self._paths = iter(paths)
+        self._file: Path | None = None
+        self._target = Path()
+        self._rows: list[Row] = []
+        self._writer: video.Writer | None = None
+        self._open_video = ExitStack()
+
+    def write(self, rows: Sequence[Row]) -> None:
+        source, file = rows[0].sample.image, file_of(rows[0].sample)
+        if file != self._file:
+            self.close()
+            self._file, self._target = next(pair for pair in self._paths if pair[0] == file)
+            self._rows = []
+        if all(row.status == "error" for row in rows):
+            return
+        if isinstance(source, VideoFrame):
+            if self._writer is None:
+                draft = self._open_video.enter_context(replacing(self._target))
+                self._writer = self._open_video.enter_context(video.Writer(draft, video.describe(file).fps))
+            self._writer.write(overlay.annotate(images.load(source), rows))
+        else:
+            self._rows += rows
+            with replacing(self._target) as draft:
+                Image.fromarray(overlay.annotate(images.load(source), self._rows)).save(draft, quality=92)
+
+    def close(self) -> None:
+        self._open_video.close()
+        self._writer = None
