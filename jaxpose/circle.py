@@ -50,8 +50,10 @@ def kernel(a_deg: ArrayLike, b_deg: ArrayLike, width_deg: ArrayLike) -> Array:
 
     Unlike a Gaussian of the wrapped distance, it is positive definite at every width.
     """
-    half_chord = jnp.sin(jnp.deg2rad(jnp.subtract(a_deg, b_deg)) / 2)
-    return jnp.exp(-2 * (half_chord / jnp.deg2rad(width_deg)) ** 2)
+    a, b = jnp.deg2rad(a_deg), jnp.deg2rad(b_deg)
+    # The chord needs a sine an angle, where the angles' difference would need one a pair.
+    chord_squared = (jnp.cos(a) - jnp.cos(b)) ** 2 + (jnp.sin(a) - jnp.sin(b)) ** 2
+    return jnp.exp(-0.5 * chord_squared / jnp.deg2rad(width_deg) ** 2)
 
 
 def log_normaliser(grid_scores: Float[Array, " 360"]) -> Float[Array, ""]:
@@ -59,9 +61,12 @@ def log_normaliser(grid_scores: Float[Array, " 360"]) -> Float[Array, ""]:
     return jax.nn.logsumexp(grid_scores)
 
 
-def mass_near(density: Float[Array, " 360"], angle_deg: ArrayLike, tolerance_deg: ArrayLike) -> Float[Array, ""]:
+def mass_near(
+    density: Float[Array, " 360"], angle_deg: ArrayLike, tolerance_deg: ArrayLike, *, symmetry: int = 1
+) -> Float[Array, ""]:
     """The probability within the tolerance of an angle. Grid cells on the edge count in part."""
-    return jnp.sum(density * jnp.clip(tolerance_deg + 0.5 - distance(jnp.asarray(GRID_DEG), angle_deg), 0.0, 1.0))
+    away = distance(jnp.asarray(GRID_DEG), angle_deg, symmetry=symmetry)
+    return jnp.sum(density * jnp.clip(tolerance_deg + 0.5 - away, 0.0, 1.0))
 
 
 class Modes(NamedTuple):
@@ -110,7 +115,8 @@ def maximise(score: Score, *, candidates_deg: ArrayLike | None = None, modes: in
     values = jax.vmap(score)(grid)
     is_peak = (values >= jnp.roll(values, 1)) & (values >= jnp.roll(values, -1))
     if candidates_deg is None:
-        peak_values, peaks = jax.lax.top_k(jnp.where(is_peak, values, -jnp.inf), modes)
+        # Without the barrier, XLA turns a top_k whose result is sliced into a full sort.
+        peak_values, peaks = jax.lax.optimization_barrier(jax.lax.top_k(jnp.where(is_peak, values, -jnp.inf), modes))
         starts = grid[jnp.where(peak_values > -jnp.inf, peaks, peaks[0])]
         refined = jax.vmap(lambda start: refine(score, start))(starts)
         best = refined[jnp.argmax(jax.vmap(score)(refined))]

@@ -1,8 +1,10 @@
 """Pretrained weights, from huggingface.co or from a local folder."""
 
 import hashlib
+import json
 from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from safetensors import SafetensorError
@@ -40,6 +42,14 @@ def locate(source: str, filename: str = WEIGHTS_FILE, *, size: str = "") -> Path
             f"Check the name. To work offline, run `hf download {source}` on a connected machine and copy "
             "its ~/.cache/huggingface here, or give the downloaded folder in place of the name."
         ) from error
+
+
+def config(source: str) -> dict[str, Any]:
+    path = locate(source, "config.json")
+    try:
+        return dict(json.loads(path.read_bytes()))
+    except (ValueError, TypeError) as error:
+        raise InputError(f"{path} is not a model's configuration ({error}). Delete it and fetch it again.") from error
 
 
 def read(source: str, *, size: str = "") -> dict[str, np.ndarray]:

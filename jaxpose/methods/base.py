@@ -11,7 +11,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal, NamedTuple, Protocol, Self
 
-import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
@@ -77,10 +77,13 @@ class Method(ABC):
     # Named groups of settings, such as "paper".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
 
-    # Augmented copies of each training sample. Large data sets get fewer.
+    # Augmented copies of each training sample: as many of these as keep all views, mirrored too, within `max_views`.
     copies: int = 0
+    max_views: int = 6500
     # Whether mirrored crops join the training data. "auto" finds the axis, and decides, from held-out data.
     mirror: Literal["auto", "on", "off"] = "auto"
+    # With mirror "on": an azimuth at which the object looks symmetric, times `symmetry`.
+    axis_deg: float = 0.0
     # How many times a turn the object looks the same.
     symmetry: int = 1
     # The margin around a box, as a share of its width and height.
@@ -143,8 +146,12 @@ class Method(ABC):
     def restore(self, arrays: Mapping[str, Any]) -> Params:
         """Rebuild the encoder and head from a model file's arrays, given as nested dicts by field name."""
 
+    def read(self, params: Params, inputs: PyTree) -> PyTree:
+        """The evidence in one crop."""
+        return self.evidence(params, self.features(params, inputs))
+
     def score(self, params: Params, inputs: PyTree, azimuth_deg: Array) -> Array:
         """The score of one crop at one angle, or at an array of angles."""
-        evidence = self.evidence(params, self.features(params, inputs))
-        at = jax.numpy.vectorize(lambda angle: self.score_evidence(evidence, angle * self.symmetry))
-        return at(jax.numpy.asarray(azimuth_deg, dtype=float))
+        evidence = self.read(params, inputs)
+        at = jnp.vectorize(lambda angle: self.score_evidence(evidence, angle * self.symmetry))
+        return at(jnp.asarray(azimuth_deg, dtype=float))

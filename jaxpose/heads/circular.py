@@ -1,0 +1,73 @@
+"""The circular head: ridge regression onto the Fourier coefficients of a bump at the true angle.
+
+Its output estimates the bump's expected value at every angle, so a crop that could be either of two views gets
+two peaks, not their average.
+"""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, ArrayLike, Float
+
+from jaxpose.heads.dual import Design, LinearHead, Solution, solve_block
+
+HARMONICS = 16
+WIDTH_DEG = 15.0
+
+
+class CircularHead(LinearHead):
+    """Gives the cosine, then the sine coefficients of the score."""
+
+
+def basis(azimuth_deg: Array | np.ndarray, harmonics: int) -> Array | np.ndarray:
+    """Cosines, then sines, along a new last axis. NumPy input stays in NumPy, so labels cost no compilation."""
+    xp = azimuth_deg.__array_namespace__()
+    orders = np.arange(1, harmonics + 1, dtype=np.float32).reshape((1,) * azimuth_deg.ndim + (-1,))
+    phases = azimuth_deg[..., None] * (np.pi / 180) * orders
+    return xp.concat([xp.cos(phases), xp.sin(phases)], axis=-1)
+
+
+def score(
+    coefficients: Float[Array, " coefficients"], azimuth_deg: Float[ArrayLike, "*shape"]
+) -> Float[Array, "*shape"]:
+    return jnp.dot(basis(jnp.asarray(azimuth_deg), len(coefficients) // 2), coefficients, precision="highest")
+
+
+def targets(
+    azimuth_deg: Float[ArrayLike, " n"],
+    spread_deg: Float[ArrayLike, "*#n"] = 0.0,
+    *,
+    harmonics: int = HARMONICS,
+    width_deg: float = WIDTH_DEG,
+) -> Float[np.ndarray, "n coefficients"]:
+    """Gaussian bumps of height 1, less their mean. A coarse label's bump is averaged over its range."""
+    orders = np.tile(np.arange(1, harmonics + 1), 2)[None]
+    spectrum = np.exp(-0.5 * (orders * np.deg2rad(width_deg)) ** 2)
+    blur = np.sinc(orders * np.reshape(spread_deg, (-1, 1)) / 180)
+    return (basis(np.asarray(azimuth_deg), harmonics) * blur * 2 * spectrum / spectrum.sum()).astype(np.float32)
+
+
+@jax.jit
+def solve(
+    gram: Float[Array, "n n"],
+    targets: Float[Array, "n coefficients"],
+    offset: Float[Array, "n coefficients"],
+    strength: Float[ArrayLike, ""],
+) -> Solution:
+    """Solve (gram + strength I) dual = targets - offset. Rows whose targets are all zero take no part."""
+    used = jnp.any(targets != 0, axis=1)
+    system = jnp.where(jnp.outer(used, used), gram, 0.0) + strength * jnp.eye(len(gram))
+    factor = jnp.linalg.cholesky(system, symmetrize_input=False)
+    dual = jax.scipy.linalg.cho_solve((factor, True), jnp.where(used[:, None], targets - offset, 0.0))
+    return Solution(dual, jnp.all(jnp.isfinite(dual)))
+
+
+def fit(
+    features: Float[ArrayLike, "n d"], azimuth_deg: Float[ArrayLike, " n"], *, strength: float = 0.1
+) -> CircularHead:
+    """A head for features of your own. `strength` is relative to their variance."""
+    features = np.asarray(features, np.float32)
+    design, rows = Design(features.__getitem__, len(features)), np.arange(len(features))
+    bumps = targets(azimuth_deg)
+    dual, _ = solve_block(solve, design.gram(rows), bumps, np.zeros_like(bumps), strength)
+    return CircularHead(*map(jnp.asarray, design.weights(rows, dual)))

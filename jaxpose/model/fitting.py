@@ -1,0 +1,140 @@
+"""`fit`: from labelled pictures to a model."""
+
+import dataclasses
+from collections.abc import Sequence
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from jaxpose import circle, methods, metrics
+from jaxpose.console import note
+from jaxpose.data import sources
+from jaxpose.data.convention import Convention
+from jaxpose.data.samples import Sample
+from jaxpose.errors import InputError
+from jaxpose.model.fitted import Model
+from jaxpose.pipeline import selection, views
+from jaxpose.pipeline.fingerprints import fingerprints
+
+MIN_SAMPLES = 4
+_HELD_OUT = {
+    "instance": "on instances left out of training",
+    "image": "on pictures left out of training. This is optimistic if an object appears in several pictures, since no "
+    "instance is named; an `instance` column keeps each object's pictures together",
+    "angle": "on views left out of training. This is optimistic for other objects, since the data show a single instance",
+}
+
+
+def labelled_samples(
+    data: Any, azimuths: Any, *, instances: Any = None, boxes: Any = None, convention: Convention | None, **reading: Any
+) -> list[Sample]:
+    """The samples of tables and data sets, or of images with their azimuths. Difficult ones are included."""
+    if azimuths is not None:
+        return sources.label(data, azimuths, instances=instances, boxes=boxes, convention=convention)
+    if instances is not None or boxes is not None:
+        raise InputError("instances= and boxes= go with images and azimuths. In a table, give them as columns.")
+    return sources.read_labelled(data, convention=convention, **reading)
+
+
+def without_difficult(samples: Sequence[Sample]) -> list[Sample]:
+    kept = [sample for sample in samples if not sample.difficult]
+    if len(kept) < len(samples):
+        note(f"Leaving out {len(samples) - len(kept)} of {len(samples)} rows, which are marked difficult.")
+    return kept
+
+
+def fit(
+    data: Any,
+    azimuths: Any = None,
+    *,
+    instances: Any = None,
+    boxes: Any = None,
+    method: str = "vit",
+    preset: str | None = None,
+    category: str | None = None,
+    split: str | None = None,
+    format: str | None = None,
+    convention: Convention | None = None,
+    detect: bool = False,
+    seed: int = 0,
+    **settings: Any,
+) -> Model:
+    """Learn a category from tables or data set folders, or from images and their `azimuths`.
+
+    `instances` names the physical object in each image, so that the held-out error is honest. `category` picks a
+    class from mixed data, and is the name that the detector looks for. With `detect`, training uses the detector's
+    boxes that match the labelled ones. Other keywords are settings of the method, such as `backbone` or `bins`.
+    """
+    if "backbone" in settings and (folder := Path(str(settings["backbone"])).expanduser()).exists():
+        # The model must find its weights from any working folder.
+        settings["backbone"] = str(folder.absolute())
+    configured = methods.configure(method, settings, preset)
+    if not 0 <= seed < 2**32:
+        raise InputError(f"The seed must be from 0 to 2**32 - 1, not {seed}.")
+    reading = {"split": split, "category": category, "format": format, "convention": convention}
+    samples = without_difficult(labelled_samples(data, azimuths, instances=instances, boxes=boxes, **reading))
+    category = category or next((sample.category for sample in samples if sample.category), None)
+    if detect:
+        if not category:
+            raise InputError("Training on the detector's boxes needs a name to detect. Add --category NAME.")
+        from jaxpose.pipeline.detection import detected_samples
+
+        samples = detected_samples(samples, category)
+    angles = circle.wrap(np.array([sample.azimuth_deg for sample in samples], float))
+    if len(samples) < MIN_SAMPLES or len(np.unique(angles)) < 2:
+        raise InputError(
+            f"Fitting needs at least {MIN_SAMPLES} labelled objects at 2 or more angles, and the data have "
+            f"{len(samples)} at {len(np.unique(angles))}. A few hundred, all round the object, work well."
+        )
+
+    extracted = views.extract(configured, samples, seed)
+    hashes = fingerprints(samples)
+    folds = selection.assign_folds(samples, hashes, configured.folds, seed)
+    chosen, learner = selection.select(extracted, folds, jax.random.key(seed))
+    head = learner.fit(extracted.labels(chosen.axis_deg), chosen.strength)
+    mirror = {"mirror": "off"} if chosen.axis_deg is None else {"mirror": "on", "axis_deg": chosen.axis_deg}
+    settled = dataclasses.replace(extracted.method, **mirror)  # type: ignore[arg-type]
+
+    checksum = extracted.backbone_checksum
+    facts = {
+        "category": category,
+        "samples": len(samples),
+        "instances": len({sample.instance for sample in samples} - {None}),
+        "trained_on_boxes": any(sample.box is not None for sample in samples),
+        "angle_range": _covered_arc(angles),
+        "held_out": {
+            "grouped_by": folds.grouping,
+            "optimistic": folds.grouping != "instance",
+            "mean_error": round(metrics.mean_error(chosen.error_deg), 2),
+            "median_error": round(metrics.median_error(chosen.error_deg), 2),
+            "within_30": round(metrics.share_within(chosen.error_deg, 30), 4),
+        },
+        "strength": chosen.strength,
+        "backbone": {"id": getattr(settled, "backbone", ""), "checksum": checksum} if checksum else None,
+        "convention": dataclasses.asdict(convention or Convention()),
+        "terms": None,
+        "seed": seed,
+        "jaxpose_version": version("jaxpose"),
+    }
+    if configured.mirror == "auto":
+        note(
+            "Mirrored pictures are not used: the held-out data show no plane of symmetry that helps."
+            if chosen.axis_deg is None
+            else f"Mirrored pictures are used, with the plane of symmetry at {chosen.axis_deg:.0f} degrees."
+        )
+    note(
+        f"Held-out error: mean {metrics.mean_error(chosen.error_deg):.1f}, "
+        f"median {metrics.median_error(chosen.error_deg):.1f} degrees, {_HELD_OUT[folds.grouping]}."
+    )
+    params = jax.device_put(extracted.params._replace(head=head))
+    return Model(settled, params, chosen.calibration, np.unique(hashes), facts)
+
+
+def _covered_arc(angles_deg: np.ndarray) -> list[float]:
+    """The first and last angle of the shortest rising arc that holds every label."""
+    ordered = np.unique(angles_deg)
+    widest = int(np.argmax(np.diff(ordered, append=ordered[0] + 360)))
+    return [round(float(ordered[(widest + 1) % len(ordered)]), 2), round(float(ordered[widest]), 2)]
