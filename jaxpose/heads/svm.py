@@ -61,7 +61,8 @@ def solve(
     used = jnp.any(sign != 0, axis=1)
     gram = gram * jnp.outer(used, used)
     identity = jnp.eye(len(gram))
-    penalty = jnp.sqrt((strength + 0.02) * (strength + 1.0))
+    # It sets the speed, not the answer. This one suits features of unit mean square length.
+    penalty = 2 * (1 + strength)
     inverse = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(gram + (strength + penalty) * identity), True), identity)
 
     def feasible(dual: Array) -> Array:

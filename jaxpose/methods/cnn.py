@@ -1,0 +1,59 @@
+"""Ghodrati et al.'s `decaf`: pooled activations of one layer of a convolutional network."""
+
+import dataclasses
+from dataclasses import dataclass
+from typing import ClassVar, Self
+
+from jaxtyping import Array, Float
+
+from jaxpose import weights
+from jaxpose.errors import InputError
+from jaxpose.features import pyramid
+from jaxpose.methods.base import Params
+from jaxpose.methods.sized import PAPER_TRAINING, SizedMethod
+from jaxpose.nets import alexnet, resnet
+from jaxpose.nets.convolution import Network
+
+
+@dataclass(frozen=True, kw_only=True)
+class Cnn(SizedMethod):
+    name = "cnn"
+    presets: ClassVar = {"paper": PAPER_TRAINING | {"size": 224, "aspect": 1.0, "cells": 6, "root": False}}
+
+    # A ResNet or an AlexNet: a hub id, a folder, or a safetensors file.
+    backbone: str = "timm/resnet50.a1_in1k"
+    # None is `layer3` of a ResNet, and `pool5` of an AlexNet.
+    layer: str | None = None
+    # Activations are averaged over a grid with this many cells a side.
+    cells: int = 6
+    # Square roots of the averages, with every cell scaled to one length.
+    root: bool = True
+    size: int = 224
+    percell: bool = False
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        self.require(1 <= self.cells <= 16, "cells must be from 1 to 16")
+
+    def adapt(self, *, aspect: float, instances: int) -> Self:
+        if alexnet.FIRST_KERNEL in weights.read(self.backbone):
+            self.require(self.size == alexnet.SIZE and self.aspect in (None, 1), "AlexNet takes size 224 and aspect 1")
+            return dataclasses.replace(self, aspect=1.0)
+        return super().adapt(aspect=aspect, instances=instances)
+
+    def load_backbone(self) -> tuple[Network, str]:
+        arrays = weights.read(self.backbone)
+        family = alexnet if alexnet.FIRST_KERNEL in arrays else resnet
+        try:
+            layers, last = family.layers(arrays), self.layer or family.DEFAULT_LAYER
+            self.require(last in layers, f"layer must be one of {', '.join(layers)}")
+            return Network(layers, last), weights.checksum(arrays)
+        except KeyError as error:
+            raise InputError(
+                f"{self.backbone} is no plain ResNet or AlexNet with torchvision's names ({error} is missing or "
+                "unexpected). Use timm/resnet18.a1_in1k or timm/resnet50.a1_in1k."
+            ) from error
+
+    def features(self, params: Params, inputs: Array) -> Float[Array, " values"]:
+        cells = pyramid.average_cells(params.backbone(inputs), self.cells, self.cells)
+        return pyramid.join(cells if self.percell else cells.reshape(1, -1), root=self.root)
