@@ -27,7 +27,7 @@ def run_demo(folder: Path, *, backbone: str | None = None) -> None:
         f"The data are synthetic: learning from {len(train)} renderings of toy cars, then predicting {len(test)} of "
         "other toy cars. Real photographs are harder."
     )
-    model = fit(train, **({"backbone": backbone} if backbone else {}))
+    model = fit(train, backbone=backbone) if backbone else fit(train)
     result = evaluate(model, test)
     print("Errors on unseen synthetic cars")
     print(result)

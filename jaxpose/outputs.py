@@ -10,7 +10,7 @@ from jaxpose.errors import InputError
 
 def check_outputs(outputs: Iterable[Path], inputs: Iterable[Path] = ()) -> None:
     """Refuse, before any work, outputs that cannot be written or would replace an input or each other."""
-    existing, places = {}, set()
+    existing, places = {}, set[Path]()
     for output in outputs:
         place = output.resolve()
         if place in places or not places.isdisjoint(place.parents):

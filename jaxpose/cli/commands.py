@@ -1,10 +1,10 @@
 """The commands and their options."""
 
-import sys
+import json
 import tempfile
 from itertools import count
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -19,13 +19,14 @@ app = typer.Typer(
     "Azimuth 0 faces the camera, 90 image left, 180 away, and 270 image right. To start, run: jaxpose demo",
     no_args_is_help=True,
     add_completion=False,
+    rich_markup_mode=None,
     pretty_exceptions_enable=False,
-    context_settings={"help_option_names": ["--help", "-h"]},
+    context_settings={"help_option_names": ["--help", "-h"], "max_content_width": 120},
 )
 
 ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a ready model: car or face.")]
 Data = Annotated[
-    list[Path], Argument(metavar="DATA...", help="CSV tables (image, azimuth), data set folders or turntable captures.")
+    list[Path], Argument(metavar="DATA", help="CSV tables (image, azimuth), data set folders or turntable captures.")
 ]
 Backbone = Annotated[
     str | None, Option(metavar="ID_OR_FOLDER", help="The pretrained network: a Hugging Face id or a local folder.")
@@ -87,7 +88,7 @@ def fit(
 @command
 def predict(
     model: ModelName,
-    sources: Annotated[list[Path], Argument(metavar="SOURCE...", help="Images, folders, videos or tables.")],
+    sources: Annotated[list[Path], Argument(metavar="SOURCE", help="Images, folders, videos or tables.")],
     *,
     out: Annotated[Path | None, Option(metavar="FILE", help="A .csv or .json file. Else CSV is printed.")] = None,
     draw: Annotated[Path | None, Option(metavar="DIR", help="A folder for pictures and videos with arrows.")] = None,
@@ -112,8 +113,8 @@ def predict(
     reading: Reading,
 ) -> bool:
     """Say which way each object faces."""
-    from jaxpose.cli.predicting import write_results
-    from jaxpose.data.results import ResultTable, file_of
+    from jaxpose.cli.predicting import plan_drawings, write_results
+    from jaxpose.data.results import ResultTable
     from jaxpose.data.sources import read_sources
     from jaxpose.model import describe, load
 
@@ -123,21 +124,18 @@ def predict(
     info = describe(model)
     table = ResultTable(out, views=views, symmetry=info["settings"]["symmetry"])
     found = read_sources(sources, boxes, default_category=info["category"], **reading.options())
-    files, drawings = [file_of(sample) for sample in found.listed], []
-    if draw:
-        from jaxpose.report.drawings import drawing_paths
-
-        drawings = drawing_paths(draw, files)
-    inputs = [Path(model), *sources, *files, *filter(None, [boxes]), *_backbone_files(backbone)]
+    found, drawings = plan_drawings(found, sources, draw) if draw else (found, [])
+    inputs = [Path(model), *sources, *found.files, *filter(None, [boxes]), *_backbone_files(backbone)]
     check_outputs([*filter(None, [out]), *(path for _, path in drawings)], inputs)
     samples = table.resume(found) if resume else found
-    pacing = {} if detect_every is None else {"detect_every": detect_every}
+    pacing: dict[str, Any] = {} if detect_every is None else {"detect_every": detect_every}
     pictures = load(model, backbone=backbone).stream(
         samples, detect=detect, primary=primary, threshold=threshold, **pacing
     )
     if not writes:
-        return all([row.status != "error" for rows in pictures for row in rows])
-    write_results(pictures, table, drawings[table.resumed :], files)
+        # Every host must work through the whole stream.
+        return not sum(row.status == "error" for rows in pictures for row in rows)
+    write_results(pictures, table, drawings[table.resumed :], None if table.resumed else found.count)
     return not table.failures
 
 
@@ -183,7 +181,7 @@ def inspect(
     ] = None,
     reading: Reading,
 ) -> bool:
-    """Check labelled data, and draw a sheet of crops that shows a wrong sign or zero."""
+    """Check labelled data, and draw a sheet of crops with arrows."""
     check_suffix(sheet, "--sheet", (".jpg", ".jpeg", ".png"))
     from jaxpose.data import inspection
     from jaxpose.data.results import file_of
@@ -203,21 +201,18 @@ def inspect(
 @command
 def info(model: ModelName, *, as_json: AsJson = False) -> bool:
     """Show what a model is, how it was trained, and its terms of use."""
-    import json
-
     from jaxpose.model import describe
     from jaxpose.report.text import facts
 
     description = describe(model)
     if as_json:
-        json.dump(description, sys.stdout, indent=2)
-        print()
+        print(json.dumps(description, indent=2))
     else:
         print("\n".join(f"{title}: {value}" for title, value in facts(description)))
     return True
 
 
-def _settings(assignments: list[str], **flags: object) -> dict[str, str]:
+def _settings(assignments: list[str], **flags: object) -> dict[str, Any]:
     settings = {key: str(value) for key, value in flags.items() if value is not None}
     for assignment in assignments:
         key, equals, value = assignment.partition("=")

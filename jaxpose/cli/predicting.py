@@ -3,42 +3,40 @@
 import sys
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from contextlib import ExitStack, closing
-from itertools import groupby
+from contextlib import closing, nullcontext
 from pathlib import Path
 
 from jaxpose.console import note, progress
-from jaxpose.data import video
-from jaxpose.data.results import ResultTable
+from jaxpose.data.results import ResultTable, file_of
+from jaxpose.data.sources import Sources
 from jaxpose.predictions import Row
+from jaxpose.report.drawings import Drawings, drawing_paths, is_drawing
+
+
+def plan_drawings(found: Sources, sources: Sequence[Path], folder: Path) -> tuple[Sources, list[tuple[Path, Path]]]:
+    """The inputs and where each is drawn. An earlier run's drawings inside a source folder are no inputs."""
+    if any(folder.resolve().is_relative_to(source.resolve()) for source in sources):
+        found = Sources([sample for sample in found.listed if not is_drawing(file_of(sample), folder)] or found.listed)
+    return found, drawing_paths(folder, [file_of(sample) for sample in found.listed])
 
 
 def write_results(
-    pictures: Iterable[list[Row]], table: ResultTable, drawing_paths: Sequence[tuple[Path, Path]], files: Sequence[Path]
+    pictures: Iterable[list[Row]], table: ResultTable, planned: Sequence[tuple[Path, Path]], samples: int | None
 ) -> None:
     statuses: Counter[str] = Counter()
-    with ExitStack() as stack:
-        stack.enter_context(closing(table))
-        drawings = advance = None
-        if drawing_paths:
-            from jaxpose.report.drawings import Drawings
-
-            drawings = stack.enter_context(closing(Drawings(drawing_paths)))
-        # Rows on the screen show the progress themselves, and a bar would garble them.
-        if table.path or not sys.stdout.isatty():
-            has_video = any(file.suffix.lower() in video.SUFFIXES for file in files)
-            total = None if has_video else sum(1 for _ in groupby(files)) - table.resumed
-            advance = stack.enter_context(progress("Predicting", total))
+    # Rows on the screen show the progress themselves, and a bar would garble them.
+    on_screen = table.path is None and sys.stdout.isatty()
+    bar = nullcontext(lambda steps: None) if on_screen else progress("Predicting", samples)
+    with closing(table), closing(Drawings(planned)) as drawings, bar as advance:
         for rows in pictures:
             # The drawing comes first, so that a resumed run never skips a picture that lacks one.
-            if drawings:
+            if planned:
                 drawings.write(rows)
             table.write(rows)
             statuses.update(row.status for row in rows)
             for message in dict.fromkeys(row.error for row in rows if row.error):
                 note(f"Error: {message}")
-            if advance:
-                advance(1)
+            advance(len({row.sample for row in rows}))
     counts = {
         "objects": statuses["ok"],
         "pictures with no object": statuses["no_object"],
@@ -48,5 +46,5 @@ def write_results(
     summary = ", ".join(f"{what}: {number}" for what, number in counts.items() if number)
     if table.path:
         note(f"Wrote {table.path} ({summary})")
-    if drawing_paths:
-        note(f"Drew into {drawing_paths[0][1].parent}")
+    if planned:
+        note(f"Drew into {planned[0][1].parent}")

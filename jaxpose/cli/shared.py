@@ -19,7 +19,7 @@ _WAYS = "clockwise or counterclockwise, seen from above"
 
 
 def _option(metavar: str, text: str) -> Any:
-    return typer.Option(metavar=metavar, help=text, rich_help_panel="Reading the data")
+    return typer.Option(metavar=metavar, help=text)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -119,7 +119,7 @@ class ResultTable:
         """Relative for a picture in or below the table's folder, so that the two can move together. Else absolute."""
         file = file_of(sample)
         file = file.parent.resolve() / file.name
-        name = (file.relative_to(self._folder) if self._folder in file.parents else file).as_posix()
+        name = (file.relative_to(self._folder) if self._folder and self._folder in file.parents else file).as_posix()
         return f"./{name}" if name.startswith(_FORMULA_STARTS) else name
 
     def _record(self, row: Row) -> Record:

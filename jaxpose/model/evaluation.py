@@ -45,7 +45,7 @@ def evaluate(
         data,
         azimuths,
         boxes=boxes,
-        convention=convention or _remembered(model),
+        convention=_convention(model, convention),
         default_split="test",
         split=split,
         category=category,
@@ -76,12 +76,14 @@ def evaluate(
     return result
 
 
-def _remembered(model: Model) -> Convention:
-    stated = {name: value for name, value in model.info["convention"].items() if value}
-    if stated:
-        options = " ".join(f"--{name.replace('_', '-')} {value}" for name, value in stated.items())
-        note(f"Reading the labels as the training labels were read: {options}")
-    return Convention(**stated)
+def _convention(model: Model, stated: Convention | None) -> Convention:
+    remembered = {name: value for name, value in model.info["convention"].items() if value}
+    convention = stated or Convention(**remembered)
+    inherited = [name for name, value in remembered.items() if getattr(convention, name) == value]
+    if inherited:
+        options = " ".join(f"--{name.replace('_', '-')} {remembered[name]}" for name in inherited)
+        note(f"Labels that have no convention of their own are read as in training: {options}")
+    return convention
 
 
 def _run(model: Model, samples: Sequence[Sample], **options: Any) -> list[list[Row]]:
@@ -97,8 +99,7 @@ def _run(model: Model, samples: Sequence[Sample], **options: Any) -> list[list[R
 def _answer(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[Sample]]:
     """The answers for the given boxes, and the labelled objects that could be read."""
     rows = [row for picture in _run(model, samples, detect=False) for row in picture]
-    pairs = list(zip(rows, samples, strict=True))
-    return list(pairs), [label for row, label in pairs if row.status == "ok"]
+    return [(row, row.sample) for row in rows], [row.sample for row in rows if row.status == "ok"]
 
 
 def _detect(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[Sample]]:
@@ -107,7 +108,7 @@ def _detect(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[S
     for sample in samples:
         if sample.box is None:
             raise InputError(
-                f"{sample.origin or 'A sample'} has no box to compare detections with. Add boxes, or leave out --detect."
+                f"{sample.origin or 'A sample'} has no box to match detections to. Add boxes, or leave out --detect."
             )
         key = sample.image if isinstance(sample.image, Path | VideoFrame) else id(sample.image)
         by_picture.setdefault(key, []).append(sample)

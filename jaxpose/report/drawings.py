@@ -14,6 +14,12 @@ from jaxpose.outputs import replacing
 from jaxpose.predictions import Row
 from jaxpose.report import overlay
 
+_PICTURE, _VIDEO = ".pose.jpg", ".pose.mp4"
+
+
+def is_drawing(file: Path, folder: Path) -> bool:
+    return file.name.endswith((_PICTURE, _VIDEO)) and file.parent.resolve() == folder.resolve()
+
 
 def drawing_paths(folder: Path, files: Sequence[Path]) -> list[tuple[Path, Path]]:
     """Each input in turn, with the path of its drawing. Inputs of one name are numbered.
@@ -23,7 +29,7 @@ def drawing_paths(folder: Path, files: Sequence[Path]) -> list[tuple[Path, Path]
     taken, paths = set(), []
     numbers: dict[str, count[int]] = {}
     for file, _ in groupby(files):
-        suffix = ".pose.mp4" if file.suffix.lower() in video.SUFFIXES else ".pose.jpg"
+        suffix = _VIDEO if file.suffix.lower() in video.SUFFIXES else _PICTURE
         for number in numbers.setdefault(file.stem + suffix, count(1)):
             name = f"{file.stem}-{number}{suffix}" if number > 1 else file.stem + suffix
             if name.casefold() not in taken:

@@ -13,6 +13,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from jaxpose.data import images
+from jaxpose.data.samples import VideoFrame
 from jaxpose.evaluation import Evaluation
 from jaxpose.outputs import replacing
 from jaxpose.predictions import Row
@@ -38,12 +39,14 @@ def write_report(evaluation: Evaluation, path: str | Path, *, title: str = "Eval
     """Write the metrics, error by angle, the confusion matrix, the reliability plot and the worst cases."""
     rows, truth, errors = evaluation.predictions.objects, evaluation.truth, evaluation.errors
     worst = np.argsort(-errors, kind="stable")[:WORST_CASES]
+    # Pictures are read in the data's order, since going back in a video means decoding it again.
+    cards = {index: card(rows[index], truth[index], errors[index]) for index in sorted(worst)}
     page = render(
         "report.html",
         title=title,
         evaluation=evaluation,
         charts=charts(evaluation),
-        cards=[card(rows[index], truth[index], errors[index]) for index in worst],
+        cards=[cards[index] for index in worst],
     )
     with replacing(Path(path)) as draft:
         draft.write_text(page, encoding="utf-8", errors="replace")
@@ -72,13 +75,17 @@ def card(row: Row, truth: float | None = None, error: float | None = None) -> Ca
     )
     # Without folders, since a report gets passed on.
     name = Path(images.name(row.sample.image)).name
+    if isinstance(row.sample.image, VideoFrame):
+        name += f", frame {row.sample.image.index}"
+    elif not isinstance(row.sample.image, Path):
+        name = row.sample.origin or f"picture {row.image_index}"
     return Card(name, caption, _data_url(crop, "image/jpeg"), density)
 
 
 def _chart(draw: Callable[[Axes], Axes], inches: tuple[float, float], *, polar: bool = False) -> str:
     figure, png = Figure(figsize=inches, layout="constrained"), io.BytesIO()
     draw(figure.add_subplot(polar=polar))
-    figure.savefig(png, format="png", dpi=150)
+    figure.savefig(png, format="png", dpi=150, bbox_inches="tight", pad_inches=0.04)
     return _data_url(png, "image/png")
 
 

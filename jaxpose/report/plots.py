@@ -61,13 +61,12 @@ def plot_error_by_angle(evaluation: Evaluation, *, ax: Axes | None = None) -> Ax
     sector = truth // 15
     medians = [np.median(errors[sector == index]) if index in sector else np.nan for index in range(24)]
     ax.scatter(truth, errors, s=9, color=_ANSWER, alpha=0.5, linewidths=0, clip_on=False)
-    ax.stairs(medians, np.arange(0, 361, 15), baseline=None, color=_INK, linewidth=1.5, label="median")
+    ax.stairs(medians, np.arange(0, 361, 15), baseline=None, color=_INK, linewidth=1.5)
     # A root scale shows errors of a degree and flips together.
     ax.set_yscale("function", functions=(lambda y: np.sqrt(np.maximum(y, 0)), np.square))
     ax.set(xlim=(0, 360), xticks=range(0, 361, 90), ylim=(0, 180), yticks=[0, 1, 5, 15, 30, 90, 180])
-    ax.set(xlabel="true azimuth (°)", ylabel="error (°)", title="Error by angle")
+    ax.set(xlabel="true azimuth (°)", ylabel="error (°)", title="Error by angle, and its median")
     ax.grid(alpha=0.25)
-    ax.legend(loc="center right", frameon=False)
     return ax
 
 
@@ -80,7 +79,7 @@ def plot_confusion(evaluation: Evaluation, *, bins: int | None = None, ax: Axes 
     shares = np.ma.divide(counts, counts.sum(axis=1, keepdims=True))
     ax.set_facecolor("#e4e4e4")
     picture = ax.imshow(shares, cmap="Blues", vmin=0, vmax=1)
-    ax.figure.colorbar(picture, ax=ax, format=PercentFormatter(1), fraction=0.046)
+    ax.figure.colorbar(picture, cax=ax.inset_axes((1.03, 0, 0.04, 1)), format=PercentFormatter(1))
     ticks = np.arange(0, bins, -(-bins // 8))
     names = [f"{centre:g}" for centre in circle.bin_centres(bins)[ticks] / evaluation.symmetry]
     ax.set_xticks(ticks, names)

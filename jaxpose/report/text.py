@@ -11,7 +11,7 @@ def facts(info: Mapping[str, Any]) -> list[tuple[str, str]]:
 
 def _phrase(value: Any) -> str:
     if isinstance(value, Mapping):
-        return ", ".join(f"{key}={_phrase(entry)}" for key, entry in value.items())
+        return ", ".join(f"{key}={_phrase(entry)}" for key, entry in value.items() if entry is not None)
     if isinstance(value, list | tuple):
         return ", ".join(map(_phrase, value))
-    return f"{value:.4g}" if isinstance(value, float) else str(value)
+    return f"{value:g}" if isinstance(value, float) else str(value)

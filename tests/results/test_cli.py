@@ -28,6 +28,10 @@ def rows_of(text):
     return list(csv.DictReader(io.StringIO(text)))
 
 
+def drawn():
+    return sorted(path.name for path in Path("drawn").iterdir())
+
+
 def snapshot():
     return {path: path.is_file() and path.read_bytes() for path in Path().rglob("*")}
 
@@ -94,12 +98,17 @@ def test_resume_finishes_the_table_and_the_drawings():
     command = "predict model.safetensors cars/0.png cars/30.png more cars/0.png --out found.csv --draw drawn"
     jaxpose(command)
     whole = rows_of(Path("found.csv").read_text())
-    assert sorted(os.listdir("drawn")) == ["0-2.pose.jpg", "0-3.pose.jpg", "0.pose.jpg", "30.pose.jpg"]
+    assert drawn() == ["0-2.pose.jpg", "0-3.pose.jpg", "0.pose.jpg", "30.pose.jpg"]
     shutil.rmtree("drawn")
     Path("found.csv").write_bytes(Path("found.csv").read_bytes()[:-20])
     jaxpose(f"{command} --resume")
     assert [row["image"] for row in rows_of(Path("found.csv").read_text())] == [row["image"] for row in whole]
-    assert sorted(os.listdir("drawn")) == ["0-2.pose.jpg", "0-3.pose.jpg"]
+    assert drawn() == ["0-2.pose.jpg", "0-3.pose.jpg"]
+
+
+def test_drawings_inside_the_source_folder_do_not_become_inputs():
+    for _ in range(2):
+        assert len(rows_of(jaxpose("predict model.safetensors . --draw drawn").stdout)) == len(drawn()) == len(ANGLES)
 
 
 def test_video_gets_frames_tracks_and_an_annotated_copy():
@@ -110,9 +119,34 @@ def test_video_gets_frames_tracks_and_an_annotated_copy():
     rows = json.loads(Path("found.json").read_text())
     assert [row["frame"] for row in rows] == list(range(6))
     assert len({row["track"] for row in rows} - {None}) == 1
-    assert os.listdir("drawn") == ["turn.pose.mp4"]
+    assert drawn() == ["turn.pose.mp4"]
     assert len(list(video.frames(Path("drawn/turn.pose.mp4")))) == 6
     assert video.describe(Path("drawn/turn.pose.mp4")).fps == 12
+
+
+def test_boxes_from_another_detector():
+    Path("yolo").mkdir()
+    Path("yolo/90.txt").write_text("0 0.5 0.5 1 1 0.8\n0 0.25 0.25 0.125 0.25 0.9\n")
+    command = "predict model.safetensors cars/90.png cars/0.png --boxes yolo"
+    rows = rows_of(jaxpose(command).stdout)
+    assert [(row["x2"], row["score"], row["status"]) for row in rows] == [
+        ("192.0", "0.8", "ok"),
+        ("60.0", "0.9", "ok"),
+        ("", "", "no_object"),
+    ]
+    assert [row["x2"] for row in rows_of(jaxpose(f"{command} --primary").stdout)] == ["192.0", ""]
+
+
+def test_only_the_leading_host_writes(monkeypatch, quick):
+    monkeypatch.setattr("jaxpose.cli.commands.start_host", lambda distributed: not distributed)
+    before = snapshot()
+    for command in (
+        f"fit cars.csv --out new.safetensors {quick}",
+        "predict model.safetensors cars --out found.csv --draw drawn",
+        "evaluate model.safetensors cars.csv --report report.html",
+    ):
+        assert jaxpose(f"{command} --distributed").stdout == ""
+    assert snapshot() == before
 
 
 def test_inspect_never_replaces_a_file_or_adds_to_the_data(monkeypatch, tmp_path):
