@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Collection, Iterable
 from itertools import pairwise
 
@@ -23,7 +24,7 @@ _MINUS_SIGNS = str.maketrans("\u2212\u2013", "--")
 
 def number(text: str, *, thousands: str = "") -> float:
     """A finite number, or NaN. A lone point or comma is a decimal mark, unless it is in `thousands`."""
-    text = text.strip().removeprefix("'").translate(_MINUS_SIGNS)
+    text = unicodedata.normalize("NFKC", text).strip().removeprefix("'").translate(_MINUS_SIGNS)
     plain = text.replace(",", ".")
     grouped = _GROUPED_NUMBER.fullmatch(text)
     if grouped and (grouped[2] in thousands or not _PLAIN_NUMBER.fullmatch(plain)):

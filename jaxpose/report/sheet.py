@@ -27,7 +27,7 @@ def draw(samples: Sequence[Sample]) -> Image.Image:
     sheet = Image.new("RGB", (_LABEL_WIDTH + _COLUMNS * step_x, _HEADING_HEIGHT + len(rows) * step_y), _PAPER)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
     pen.text((_LABEL_WIDTH, _HEADING_HEIGHT / 2), _HEADING, _INK, font, anchor="lm")
-    places = {}
+    places: dict[int, tuple[int, int]] = {}
     for row, (name, members) in enumerate(rows.items()):
         top = _HEADING_HEIGHT + row * step_y
         pen.text((_LABEL_WIDTH / 2, top + _CROP_HEIGHT / 2), name, _INK, font, anchor="mm")
@@ -71,5 +71,5 @@ def _tile(sample: Sample) -> Image.Image:
     tile = Image.new("RGB", (_TILE_WIDTH, _TILE_HEIGHT), "white")
     tile.paste(crop, ((_TILE_WIDTH - crop.width) // 2, (_CROP_HEIGHT - crop.height) // 2))
     canvas = np.array(tile)
-    overlay.draw_arrow(canvas, (20, 0, _TILE_WIDTH - 20, _TILE_HEIGHT), sample.azimuth_deg or 0)
+    overlay.draw_arrow(canvas, (_TILE_WIDTH / 4, 0, _TILE_WIDTH, _TILE_HEIGHT), sample.azimuth_deg or 0)
     return Image.fromarray(canvas)

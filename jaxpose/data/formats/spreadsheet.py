@@ -97,7 +97,7 @@ def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
             names = {_heading(cell)[0] for cell in cells}
             if "image" in names and (score := len(names & _KNOWN) + (len(cells) > 1)) > best:
                 best, found = score, (delimiter, number, cells)
-    if found is None:
+    if found is None or "\0" in "".join(found[2]):
         raise InputError(
             f"{path}: found no header with a column named image. Save a table as CSV (UTF-8), with a header such as "
             f"image,azimuth. This file starts {opening[:40]!a}."

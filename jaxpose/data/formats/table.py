@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
@@ -208,7 +209,7 @@ def _image(cells: Cells, locator: files.Locator, labelled: bool) -> ImageSource:
 
 
 def _name(text: str) -> str | None:
-    return None if text.casefold() in _BLANKS else _FORMULA_ESCAPE.sub("", text)
+    return None if text.casefold() in _BLANKS else _FORMULA_ESCAPE.sub("", unicodedata.normalize("NFKC", text))
 
 
 def _flag(text: str) -> bool:
