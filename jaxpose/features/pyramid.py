@@ -28,7 +28,8 @@ def join(cells: Float[Array, "cells values"], *, root: bool) -> Float[Array, " j
     With `root`, values are replaced by their signed square roots first.
     """
     squares = jnp.abs(cells) if root else cells**2
-    values = cells * jax.lax.rsqrt(squares + 1e-30) if root else cells
+    # Softened near 0, where a root's derivative is infinite.
+    values = cells / jnp.sqrt(squares + 1e-12) if root else cells
     return (values * jax.lax.rsqrt(len(cells) * jnp.sum(squares, axis=1, keepdims=True) + 1e-12)).ravel()
 
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax.lax import Precision
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, ArrayLike, Float, Real
 
 ORIENTATIONS = 8
 # Spatial bins along each side of a patch.
@@ -46,9 +46,10 @@ class Grid(NamedTuple):
         return np.concatenate([level.reshape(-1, 2) for level in levels]).astype(np.float32)
 
 
-def to_grey(pixels: Real[Array, "h w 3"]) -> Float[Array, "h w"]:
+def to_grey(pixels: Real[ArrayLike, "h w 3"]) -> Float[Array, "h w"]:
     """Luminance in [0, 1], from RGB in [0, 255]."""
-    return (0.299 * pixels[..., 0] + 0.587 * pixels[..., 1] + 0.114 * pixels[..., 2]) / 255
+    red, green, blue = jnp.unstack(jnp.asarray(pixels), axis=-1)
+    return (0.299 * red + 0.587 * green + 0.114 * blue) / 255
 
 
 def _turns(dy: Array, dx: Array) -> Array:
@@ -69,13 +70,14 @@ def orientation_planes(grey: Float[Array, "h w"]) -> Float[Array, "h 8 w"]:
 
 def _pooling(length: int, grid: Grid) -> Float[np.ndarray, "length 4 starts"]:
     """The weight of each pixel in each spatial bin of each patch, along one axis. Edge pixels repeat outwards."""
-    size, starts = grid.patch // SIDE, grid.starts(length)
-    taps = np.arange(1 - size, size)
-    weights = np.zeros((length, SIDE, len(starts)), np.float32)
-    for index in range(SIDE):
-        window = np.exp(-0.5 * ((taps / size + index - (SIDE - 1) / 2) / 2) ** 2).mean()
-        pixels = np.clip(starts[None] + index * size + taps[:, None], 0, length - 1)
-        np.add.at(weights, (pixels, index, np.arange(len(starts))), window * (1 - abs(taps[:, None]) / size) / size)
+    size, bins = grid.patch // SIDE, np.arange(SIDE)[:, None]
+    centres = grid.starts(length)[None] + size * bins
+    reach = np.arange(-size, length + size)
+    triangles = np.maximum(1 - np.abs(reach[:, None, None] - centres[None]) / size, 0) / size
+    # The mean over each bin of a Gaussian window, whose deviation is two bins.
+    window = np.exp(-((np.arange(1 - size, size) / size + bins - (SIDE - 1) / 2) ** 2) / 8).mean(axis=1, keepdims=True)
+    weights = np.zeros((length, *centres.shape), np.float32)
+    np.add.at(weights, reach.clip(0, length - 1), triangles * window)
     return weights
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 from dataclasses import dataclass
+from types import ModuleType
 from typing import ClassVar, Self
 
 from jaxtyping import Array, Float
@@ -13,6 +14,7 @@ from jaxpose.methods.base import Params
 from jaxpose.methods.sized import PAPER_TRAINING, SizedMethod
 from jaxpose.nets import alexnet, resnet
 from jaxpose.nets.convolution import Network
+from jaxpose.nets.transformer import Weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,31 +31,41 @@ class Cnn(SizedMethod):
     # Square roots of the averages, with every cell scaled to one length.
     root: bool = True
     size: int = 224
-    percell: bool = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         self.require(1 <= self.cells <= 16, "cells must be from 1 to 16")
 
+    def _read(self) -> tuple[ModuleType, Weights]:
+        """The module that builds the backbone, and its weights."""
+        arrays = weights.read(self.backbone)
+        for family in (resnet, alexnet):
+            if family.recognises(arrays):
+                return family, arrays
+        raise InputError(
+            f"{self.backbone} is no plain ResNet or AlexNet with torchvision's names. "
+            "Use timm/resnet18.a1_in1k or timm/resnet50.a1_in1k."
+        )
+
+    def layer_names(self) -> list[str]:
+        family, arrays = self._read()
+        return list(family.layers(arrays))
+
     def adapt(self, *, aspect: float, instances: int) -> Self:
-        if alexnet.FIRST_KERNEL in weights.read(self.backbone):
+        if self._read()[0] is alexnet:
             self.require(self.size == alexnet.SIZE and self.aspect in (None, 1), "AlexNet takes size 224 and aspect 1")
             return dataclasses.replace(self, aspect=1.0)
         return super().adapt(aspect=aspect, instances=instances)
 
     def load_backbone(self) -> tuple[Network, str]:
-        arrays = weights.read(self.backbone)
-        family = alexnet if alexnet.FIRST_KERNEL in arrays else resnet
+        family, arrays = self._read()
+        layers, last = family.layers(arrays), self.layer or family.DEFAULT_LAYER
+        self.require(last in layers, f"layer must be one of {', '.join(layers)}")
         try:
-            layers, last = family.layers(arrays), self.layer or family.DEFAULT_LAYER
-            self.require(last in layers, f"layer must be one of {', '.join(layers)}")
             return Network(layers, last), weights.checksum(arrays)
         except KeyError as error:
-            raise InputError(
-                f"{self.backbone} is no plain ResNet or AlexNet with torchvision's names ({error} is missing or "
-                "unexpected). Use timm/resnet18.a1_in1k or timm/resnet50.a1_in1k."
-            ) from error
+            raise InputError(f"{self.backbone} has no array {error}. Save the whole state_dict again.") from error
 
     def features(self, params: Params, inputs: Array) -> Float[Array, " values"]:
         cells = pyramid.average_cells(params.backbone(inputs), self.cells, self.cells)
-        return pyramid.join(cells if self.percell else cells.reshape(1, -1), root=self.root)
+        return pyramid.join(cells if self.root else cells.reshape(1, -1), root=self.root)

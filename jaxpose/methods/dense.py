@@ -6,7 +6,6 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
@@ -80,11 +79,19 @@ class DenseMethod(SizedMethod):
         descriptors = sift.dense_sift(sift.to_grey(crop), self.grid)
         return sift.enrich(descriptors, self.locations[:, : 2 * self.location], root=self.root)
 
+    @jax.jit(static_argnums=0)
     def sample_points(self, crops: np.ndarray, key: Array) -> tuple[Pca, Float[Array, "n d"]]:
         """Draw descriptors evenly from the crops. Gives their PCA, and their projections."""
-        random, patches = np.random.default_rng(np.asarray(jax.random.key_data(key))), len(self.locations)
-        picks = np.stack([random.permutation(patches)[: -(-self.descriptors // len(crops))] for _ in crops])
-        return _reduced_sample(self, crops, picks)
+        patches = len(self.locations)
+        each = min(patches, -(-self.descriptors // len(crops)))
+
+        def draw(crop: Array, start: Array) -> Array:
+            return self.describe(crop)[((start + np.arange(each)) * (patches / each)).astype(int) % patches]
+
+        drawn = jax.lax.map(lambda pair: draw(*pair), (crops, jax.random.uniform(key, (len(crops),))))
+        descriptors = drawn.reshape(len(crops) * each, -1)
+        pca = fit_pca(descriptors, self.dimensions)
+        return pca, project(pca, descriptors)
 
     def fit_encoder(self, backbone: None, draw: Callable[[int], np.ndarray], key: Array) -> Encoder:
         sample_key, codebook_key = jax.random.split(key)
@@ -93,15 +100,7 @@ class DenseMethod(SizedMethod):
 
     def features(self, params: Params, inputs: Array) -> Float[Array, " values"]:
         pca, codebook = params.encoder
-        # Half precision halves the store, and its rounding is far below the noise of the values.
-        return self.encode(codebook, project(pca, self.describe(inputs))).astype(jnp.float16)
+        return self.encode(codebook, project(pca, self.describe(inputs)))
 
     def restore_encoder(self, arrays: Any) -> Encoder:
         return Encoder(Pca(**arrays["pca"]), arrays["codebook"])
-
-
-@jax.jit(static_argnums=0)
-def _reduced_sample(method: DenseMethod, crops: Array, picks: Array) -> tuple[Pca, Array]:
-    picked = jax.lax.map(lambda pair: method.describe(pair[0])[pair[1]], (crops, picks)).reshape(picks.size, -1)
-    pca = fit_pca(picked, method.dimensions)
-    return pca, project(pca, picked)

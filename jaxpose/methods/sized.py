@@ -5,6 +5,9 @@ import math
 from dataclasses import dataclass
 from typing import Any, Self
 
+import jax.numpy as jnp
+from jaxtyping import Array
+
 from jaxpose.methods.linear import LinearMethod
 
 MAX_ASPECT = 3.0
@@ -31,3 +34,6 @@ class SizedMethod(LinearMethod):
         stretch = math.sqrt(self.aspect or 1.0)
         # Multiples of 16 suit the networks' strides, and let similar data share compiled programs.
         return 16 * round(self.size * stretch / 16), 16 * round(self.size / stretch / 16)
+
+    def stored(self, features: Array) -> Array:
+        return features.astype(jnp.float16)

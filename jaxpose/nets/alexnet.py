@@ -11,14 +11,16 @@ from jaxpose.nets.transformer import Dense, Weights
 
 DEFAULT_LAYER = "pool5"
 SIZE = 224
-# The array that tells these weights from a ResNet's.
-FIRST_KERNEL = "features.0.weight"
+
+
+def recognises(weights: Weights) -> bool:
+    return "features.0.weight" in weights and weights["features.0.weight"].shape[1:] == (3, 11, 11)
 
 
 class Convolved(nnx.Module):
     def __init__(self, weights: Weights, index: int, *, pooled: bool) -> None:
-        geometry = {"stride": 4, "padding": 2} if index == 0 else {}
-        self.convolution = Convolution(weights, f"features.{index}", norm="", **geometry)
+        stride, padding = (4, 2) if index == 0 else (1, None)
+        self.convolution = Convolution(weights, f"features.{index}", stride=stride, padding=padding)
         self.pooled = pooled
 
     def __call__(self, x: Float[Array, "h w c"]) -> Float[Array, "rows columns e"]:

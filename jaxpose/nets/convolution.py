@@ -3,9 +3,10 @@
 from collections.abc import Callable, Mapping
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from flax import nnx
-from jaxtyping import Array, Float, Real
+from jaxtyping import Array, ArrayLike, Float, Real
 
 from jaxpose.nets.transformer import Weights
 
@@ -54,9 +55,9 @@ class Network(nnx.Module):
         names = list(layers)
         self.layers = nnx.List([layers[name]() for name in names[: names.index(last) + 1]])
 
-    def __call__(self, pixels: Real[Array, "h w 3"]) -> Float[Array, "rows columns channels"]:
+    def __call__(self, pixels: Real[ArrayLike, "h w 3"]) -> Float[Array, "rows columns channels"]:
         """The last layer's activations, for RGB pixels from 0 to 255."""
-        x = (pixels / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
+        x = (jnp.asarray(pixels) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
         for layer in self.layers:
             x = layer(x)
         return x

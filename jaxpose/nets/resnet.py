@@ -1,5 +1,6 @@
 """ResNet (He et al., 2016) of any depth, from weights with torchvision's and timm's names."""
 
+import re
 from collections.abc import Callable
 from functools import partial
 
@@ -12,6 +13,13 @@ from jaxpose.nets.transformer import Weights
 
 # Stride 16, like the paper's last convolution. Later layers have learned to ignore the viewpoint.
 DEFAULT_LAYER = "layer3"
+_NAME = re.compile(r"(layer[1-4]\.\d+\.)?(conv[123]|bn[123]|downsample\.[01]|fc)\.[a-z_]+")
+
+
+def recognises(weights: Weights) -> bool:
+    """Whether this is a plain ResNet. Variants with more parts, or with grouped convolutions, are not."""
+    kernel = weights.get("layer1.0.conv2.weight")
+    return kernel is not None and kernel.shape[0] == kernel.shape[1] and all(map(_NAME.fullmatch, weights))
 
 
 class Stem(nnx.Module):

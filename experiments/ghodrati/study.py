@@ -1,0 +1,203 @@
+"""The paper's data sets and representations, and the answers of its SVMs. Features are computed once for all rows."""
+
+import argparse
+import copy
+import dataclasses
+import functools
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple, cast
+
+import jax
+import numpy as np
+
+from experiments import common
+from jaxpose import circle, detection_metrics, methods, metrics
+from jaxpose.data.convention import SIGNS, Convention
+from jaxpose.data.samples import Sample
+from jaxpose.data.sources import read_labelled
+from jaxpose.errors import InputError
+from jaxpose.methods.linear import LinearLearner, LinearMethod
+from jaxpose.pipeline import detection, selection, views
+from jaxpose.pipeline.fingerprints import fingerprints
+
+# The paper's two best representations, by its names.
+FISHER, CNN = "fisher+spm", "decaf"
+REPRESENTATIONS: dict[str, tuple[str, dict[str, Any]]] = {
+    "sift, BoW": ("bow", {"location": False, "levels": 1}),
+    "sift, fisher": ("fisher", {"location": False, "levels": 1}),
+    "sift, fisher+spm": ("fisher", {"location": False}),
+    FISHER: ("fisher", {}),
+    CNN: ("cnn", {}),
+}
+CAR_BINS = (8, 16, 36)
+# The 13 views of a face are 15 degrees apart.
+FACE_BINS = 24
+PASCAL_VIEWS = (4, 8, 16, 24)
+OBJECT_BINS = 8
+
+
+@dataclass(frozen=True)
+class DataSet:
+    category: str
+    train: Path
+    test: Path
+    bins: tuple[int, ...]
+    # Whether the pictures are crops already, which leaves nothing to detect.
+    cropped: bool = False
+    # Where the labels are discrete views, suppression must reach the next one.
+    suppression_deg: float | None = None
+
+
+class Result(NamedTuple):
+    """One head's answers for the objects that were found."""
+
+    answer_deg: np.ndarray
+    truth_deg: np.ndarray
+    bins: int
+    # How many there were to find.
+    objects: int
+
+    @property
+    def mppe(self) -> float:
+        return 100 * metrics.mppe(self.answer_deg, self.truth_deg, self.bins)
+
+    @property
+    def median_error(self) -> float:
+        return metrics.median_error(metrics.errors(self.answer_deg, self.truth_deg))
+
+    def fvp(self, tolerance_deg: float) -> float:
+        return 100 * detection_metrics.fvp(metrics.errors(self.answer_deg, self.truth_deg), self.objects, tolerance_deg)
+
+
+class Study:
+    def __init__(self, arguments: argparse.Namespace) -> None:
+        self.arguments, self.clock = arguments, common.Stopwatch()
+        self.detect = not arguments.given_boxes
+        self.samples = functools.cache(self._samples)
+        self.detections = functools.cache(self._detections)
+        self._all_heads = functools.cache(self._fit_and_answer)
+        known = {field.name for name in REPRESENTATIONS for field in dataclasses.fields(self.method(name))}
+        if unknown := dict(arguments.settings).keys() - known:
+            raise InputError(f"No representation has the setting {', '.join(sorted(unknown))}.")
+
+    def stand_in(self, name: str) -> Path | None:
+        """A table in DATA. Where there is none, DATA is taken to be the original data set."""
+        return path if (path := self.arguments.data / name).is_file() else None
+
+    def _data_set(self, category: str, train: str, test: str, bins: tuple[int, ...], **facts: Any) -> DataSet:
+        paths = (self.stand_in(name) or self.arguments.data for name in (train, test))
+        return DataSet(category, next(paths), next(paths), bins, **facts)
+
+    @property
+    def cars(self) -> DataSet:
+        train, test = "epfl-cars/train.csv", "epfl-cars/test.csv"
+        return self._data_set("car", train, test, CAR_BINS, cropped=bool(self.stand_in(train)))
+
+    @property
+    def faces(self) -> DataSet:
+        train = self.arguments.faces or self.stand_in("faces/aflw-train.csv")
+        if not train:
+            raise InputError("Name the faces to train on with --faces, and the AFW folder with --afw.")
+        test = self.arguments.afw or self.stand_in("faces/afw-test.csv") or self.arguments.data
+        return DataSet("face", train, test, (FACE_BINS,))
+
+    def pascal(self, category: str) -> DataSet:
+        return self._data_set(category, f"pascal3d/{category}-train.csv", f"pascal3d/{category}-val.csv", PASCAL_VIEWS)
+
+    def objects(self, category: str) -> DataSet:
+        train, test = f"eth80/{category}-train.csv", f"eth80/{category}-test.csv"
+        facts: dict[str, Any] = {"cropped": True} if self.stand_in(train) else {"suppression_deg": 360 / OBJECT_BINS}
+        return self._data_set(category, train, test, (OBJECT_BINS,), **facts)
+
+    def boxes(self, data: DataSet) -> str:
+        return "the crops as given" if data.cropped else "detected boxes" if self.detect else "given boxes"
+
+    def method(self, name: str, **changes: Any) -> LinearMethod:
+        method, settings = REPRESENTATIONS[name]
+        fields = {field.name for field in dataclasses.fields(methods.configure(method))}
+        asked = {key: value for key, value in self.arguments.settings if key in fields}
+        preset = None if self.arguments.preset == "default" else self.arguments.preset
+        return cast(LinearMethod, methods.configure(method, asked | settings | changes, preset))
+
+    def result(
+        self, name: str, data: DataSet, bins: int, *, suppress: bool = True, detect: bool = True, **changes: Any
+    ) -> Result:
+        if data.suppression_deg is not None:
+            changes["suppression_deg"] = data.suppression_deg
+        detect = detect and self.detect and not data.cropped
+        return self._all_heads(self.method(name, **changes), data, detect)[bins, suppress]
+
+    def _samples(self, path: Path, category: str, split: str) -> list[Sample]:
+        convention = Convention(turn=self.arguments.turn)
+        found = read_labelled(path, default_split=split, default_category=category, convention=convention)
+        return [sample for sample in found if not sample.difficult]
+
+    def _detections(self, data: DataSet) -> Sequence[tuple[Sample, Sample | None]]:
+        """Every detection in the test pictures, and the labelled object that it took."""
+        samples = self.samples(data.test, data.category, "test")
+        with self.clock.stage("detection", len(samples)):
+            return detection.matches(samples, data.category)
+
+    def _fit_and_answer(self, method: LinearMethod, data: DataSet, detect: bool) -> dict[tuple[int, bool], Result]:
+        """Every head that a table may ask of these features, by bins and suppression, so that they need not be kept."""
+        train, test = self.samples(data.train, data.category, "train"), self.samples(data.test, data.category, "test")
+        objects = len(test)
+        if detect:
+            with self.clock.stage("detection", len(train)):
+                train = detection.detected_samples(train, data.category)
+            test = [dataclasses.replace(label, box=found.box) for found, label in self.detections(data) if label]
+        with self.clock.stage(f"{method.name}: encoder and training features", len(train)):
+            seen = views.extract(dataclasses.replace(method, bins=max(data.bins)), train)
+        with self.clock.stage(f"{method.name}: test features", len(test)):
+            unseen = views.compute(seen.method, seen.params, test)
+        with self.clock.stage(f"{method.name}: Gram matrix and cross-validation"):
+            folds = selection.assign_folds(train, fingerprints(train), method.folds, seed=0)
+            chosen, learner = selection.select(seen, folds, jax.random.key(0))
+        heads = {}
+        for bins in data.bins:
+            for suppress in (False, True):
+                # The copy shares the Gram matrix.
+                twin = copy.copy(cast(LinearLearner, learner))
+                twin.method = dataclasses.replace(
+                    twin.method, bins=bins, suppression_deg=suppress * method.suppression_deg
+                )
+                with self.clock.stage(f"{method.name}: one set of SVMs"):
+                    heads[bins, suppress] = twin.fit(seen.labels(chosen.axis_deg), chosen.strength)
+        with self.clock.stage(f"{method.name}: classification by all sets", len(test)):
+            batches = np.array_split(np.arange(len(test)), -(-len(test) // 16))
+            winners = [_winners(heads, unseen.take(rows)) for rows in batches]
+        truth_deg = np.array([sample.azimuth_deg for sample in test])
+        return {
+            key: Result(
+                circle.bin_centres(key[0])[np.concatenate([w[key] for w in winners])], truth_deg, key[0], objects
+            )
+            for key in heads
+        }
+
+
+@jax.jit
+def _winners(heads: dict[tuple[int, bool], Any], features: np.ndarray) -> dict[tuple[int, bool], jax.Array]:
+    return {key: jax.vmap(head)(features).argmax(axis=1) for key, head in heads.items()}
+
+
+def main(description: str | None, *tables: Callable[[Study], None]) -> None:
+    parser = common.parser(description)
+    parser.epilog = (
+        "DATA holds the stand-ins (epfl-cars, faces, pascal3d, eth80), or is the original data set's folder."
+    )
+    parser.add_argument("--faces", type=Path, help="the faces to train on: the Multi-PIE folder, or a table")
+    parser.add_argument("--turn", choices=list(SIGNS), help="the sign of Multi-PIE's cameras, as for `jaxpose fit`")
+    parser.add_argument("--afw", type=Path, help="the AFW folder, where DATA is the EPFL one")
+    parser.add_argument("--given-boxes", action="store_true", help="use the labelled boxes, and run no detector")
+    parser.add_argument("--plot", type=Path, metavar="FILE", help="where to save the picture of Figure 1")
+
+    def experiment(arguments: argparse.Namespace) -> None:
+        study = Study(arguments)
+        print("Ours, and in brackets the paper's figure, which is for its own data, detector and network.")
+        for table in tables:
+            table(study)
+        study.clock.print()
+
+    common.run(parser, experiment)
