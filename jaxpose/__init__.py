@@ -7,7 +7,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from jaxpose import circle, metrics
+    from jaxpose import circle, generative, metrics
     from jaxpose.data.convention import Convention
     from jaxpose.data.inspection import inspect
     from jaxpose.data.samples import Sample
@@ -29,6 +29,7 @@ __all__ = [
     "circle",
     "evaluate",
     "fit",
+    "generative",
     "inspect",
     "load",
     "metrics",
@@ -36,7 +37,7 @@ __all__ = [
     "smooth",
 ]
 
-_MODULES = {"circle": "circle", "metrics": "metrics", "plots": "report.plots"}
+_MODULES = {"circle": "circle", "generative": "generative", "metrics": "metrics", "plots": "report.plots"}
 _HOMES = {
     "Convention": "data.convention",
     "Evaluation": "evaluation",

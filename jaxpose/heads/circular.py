@@ -12,7 +12,7 @@ from jaxtyping import Array, ArrayLike, Float
 from jaxpose.heads.dual import Design, LinearHead, Solution, solve_block
 
 HARMONICS = 16
-WIDTH_DEG = 15.0
+WIDTH_DEG = 25.0
 
 
 class CircularHead(LinearHead):
@@ -40,9 +40,13 @@ def targets(
     harmonics: int = HARMONICS,
     width_deg: float = WIDTH_DEG,
 ) -> Float[np.ndarray, "n coefficients"]:
-    """Gaussian bumps of height 1, less their mean. A coarse label's bump is averaged over its range."""
+    """Bumps of height 1, less their mean. A coarse label's bump is averaged over its range.
+
+    A bump is a wide Gaussian, which pools the evidence for a side, plus a low, narrow one, which pins the angle.
+    """
     orders = np.tile(np.arange(1, harmonics + 1), 2)[None]
-    spectrum = np.exp(-0.5 * (orders * np.deg2rad(width_deg)) ** 2)
+    wide, narrow = (np.exp(-0.5 * (orders * np.deg2rad(width)) ** 2) for width in (width_deg, width_deg / 3))
+    spectrum = wide / wide.sum() + 0.3 * narrow / narrow.sum()
     blur = np.sinc(orders * np.reshape(spread_deg, (-1, 1)) / 180)
     return (basis(np.asarray(azimuth_deg), harmonics) * blur * 2 * spectrum / spectrum.sum()).astype(np.float32)
 
@@ -66,8 +70,8 @@ def fit(
     features: Float[ArrayLike, "n d"], azimuth_deg: Float[ArrayLike, " n"], *, strength: float = 0.1
 ) -> CircularHead:
     """A head for features of your own. `strength` is relative to their variance."""
-    features = np.asarray(features, np.float32)
-    design, rows = Design(features.__getitem__, len(features)), np.arange(len(features))
+    matrix = np.asarray(features, np.float32)
+    design, rows = Design(lambda rows, columns: matrix[rows, columns], len(matrix)), np.arange(len(matrix))
     bumps = targets(azimuth_deg)
     dual, _ = solve_block(solve, design.gram(rows), bumps, np.zeros_like(bumps), strength)
     return CircularHead(*map(jnp.asarray, design.weights(rows, dual)))

@@ -15,11 +15,11 @@ from jaxtyping import Array, ArrayLike, Bool, Float
 
 from jaxpose import devices
 
-# Gives the feature vectors of some rows.
-Read = Callable[[np.ndarray], np.ndarray]
+# Gives some rows of the feature matrix, in a range of its columns.
+Read = Callable[[np.ndarray, slice], np.ndarray]
 
-CHUNK_BYTES = 2**27
-STREAM_BLOCK_ROWS = 1024
+TILE_ROWS, TILE_COLUMNS = 1024, 4096
+PROBE_ROWS = 256
 
 
 class LinearHead(nnx.Module):
@@ -42,69 +42,81 @@ def _centred(features: Array, mean: Array) -> Array:
     return features.astype(jnp.float32) - mean[None]
 
 
-def _inner(left: Array, right: Array, mean: Array) -> Array:
-    return jnp.dot(_centred(left, mean), _centred(right, mean).T, precision="highest")
+def _add_inner(total: Array, left: Array, right: Array, mean: Array) -> Array:
+    return total + jnp.dot(_centred(left, mean), _centred(right, mean).T, precision="highest")
 
 
 def _project(features: Array, mean: Array, kernel: Array) -> Array:
     return jnp.dot(_centred(features, mean), kernel, precision="highest")
 
 
-def _accumulate(kernel: Array, features: Array, mean: Array, dual: Array) -> Array:
-    return kernel + jnp.dot(dual.T, _centred(features, mean), precision="highest").T
+def _combine(features: Array, mean: Array, dual: Array) -> Array:
+    return jnp.dot(dual.T, _centred(features, mean), precision="highest")
+
+
+def _cuts(length: int, size: int) -> list[slice]:
+    return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def _padded(array: np.ndarray, *shape: int) -> np.ndarray:
+    extra = [(0, wanted - length) for wanted, length in zip(shape, array.shape, strict=True)]
+    return array if array.shape == shape else np.pad(array, extra)
 
 
 class Design:
-    """Features that are read in chunks, centred, scaled to unit mean square length, and given a constant 1.
+    """Features that are read in tiles, centred, scaled to unit mean square length, and given a constant 1.
 
-    So a strength means the same for any features. The products are spread over all devices.
+    So a strength means the same for any features. Each product reads each tile once, and uses all devices.
     """
 
     def __init__(self, read: Read, count: int) -> None:
         self.read, self.count = read, count
-        self.width = read(np.arange(1)).shape[1]
-        most = int(np.clip(CHUNK_BYTES // (4 * self.width), 1, STREAM_BLOCK_ROWS))
-        self.chunk_rows = devices.round_up(min(most, devices.round_up(count, 64)))
+        self.width = read(np.arange(1), slice(None)).shape[1]
+        self.tile = devices.round_up(-(-count // -(-count // TILE_ROWS)), 64), min(self.width, TILE_COLUMNS)
+        self.slabs = _cuts(self.width, self.tile[1])
         # Any centre near the mean serves, since the bias makes up the rest.
-        probe = read(np.linspace(0, count - 1, min(count, most)).astype(int)).astype(np.float32)
-        self.mean = probe.mean(axis=0)
-        self.variance = float(np.mean(np.sum(np.square(probe - self.mean), axis=1))) or 1.0
-        self._mean = devices.replicate(self.mean)
+        probe = np.random.default_rng(0).permutation(count)[:PROBE_ROWS]
+        parts = (read(probe, slab).astype(np.float32) for slab in self.slabs)
+        means, variances = zip(*((part.mean(axis=0), part.var(axis=0).sum()) for part in parts), strict=True)
+        self.mean, self.variance = np.concatenate(means), float(sum(variances)) or 1.0
+        self._means = devices.replicate([_padded(mean, self.tile[1]) for mean in means])
 
-    def _chunks(self, count: int) -> list[slice]:
-        return [slice(start, min(start + self.chunk_rows, count)) for start in range(0, count, self.chunk_rows)]
-
-    def _load(self, rows: np.ndarray) -> np.ndarray:
-        return self.read(devices.pad(rows, self.chunk_rows))
+    def _load(self, rows: np.ndarray, slab: slice) -> Array:
+        return devices.split(_padded(self.read(devices.pad(rows, self.tile[0]), slab), *self.tile))
 
     def gram(self, rows: np.ndarray) -> Float[np.ndarray, "n n"]:
+        chunks, zero = _cuts(len(rows), self.tile[0]), devices.replicate(np.zeros(self.tile[:1] * 2, np.float32))
+        sums = {(down, across): zero for down in range(len(chunks)) for across in range(down + 1)}
+        for slab, mean in zip(self.slabs, self._means, strict=True):
+            tiles = [self._load(rows[chunk], slab) for chunk in chunks]
+            # Waiting here lets reading overlap the products, yet run no more than one slab ahead.
+            for down, across in jax.block_until_ready(sums):
+                sums[down, across] = devices.spread(_add_inner)(sums[down, across], tiles[down], tiles[across], mean)
         gram = np.empty((len(rows), len(rows)), np.float32)
-        chunks = self._chunks(len(rows))
-        for index, down in enumerate(chunks):
-            left = devices.split(self._load(rows[down]))
-            for across in chunks[: index + 1]:
-                tile = devices.spread(_inner)(left, devices.replicate(self._load(rows[across])), self._mean)
-                gram[down, across] = np.asarray(tile)[: len(rows[down]), : len(rows[across])] / self.variance + 1
-                gram[across, down] = gram[down, across].T
+        for (down, across), total in sums.items():
+            part = gram[chunks[down], chunks[across]]
+            part[...] = np.asarray(total)[: part.shape[0], : part.shape[1]] / self.variance + 1
+            gram[chunks[across], chunks[down]] = part.T
         return gram
 
     def weights(self, rows: np.ndarray, dual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel and bias, for raw features, that dual coefficients stand for."""
-        total = devices.replicate(np.zeros((self.width, dual.shape[1]), np.float32))
-        for chunk in self._chunks(len(rows)):
-            part = np.pad(dual[chunk] / self.variance, ((0, self.chunk_rows - len(dual[chunk])), (0, 0)))
-            features, part = devices.split((self._load(rows[chunk]), part))
-            total = jax.block_until_ready(devices.spread(_accumulate)(total, features, self._mean, part))
-        kernel = np.asarray(total)
+        kernel = np.zeros((self.width, dual.shape[1]), np.float32)
+        for chunk in _cuts(len(rows), self.tile[0]):
+            part = devices.split(_padded(dual[chunk] / self.variance, self.tile[0], dual.shape[1]))
+            for slab, mean in zip(self.slabs, self._means, strict=True):
+                step = devices.spread(_combine)(self._load(rows[chunk], slab), mean, part)
+                kernel[slab] += np.asarray(step).T[: len(kernel[slab])]
         return kernel, dual.sum(axis=0) - self.mean @ kernel
 
     def outputs(self, rows: np.ndarray, kernel: np.ndarray, bias: np.ndarray) -> Float[np.ndarray, "n outputs"]:
-        placed = devices.replicate(kernel)
-        parts = [
-            np.asarray(devices.spread(_project)(devices.split(self._load(rows[chunk])), self._mean, placed))
-            for chunk in self._chunks(len(rows))
-        ]
-        return np.concatenate(parts)[: len(rows)] + (bias + self.mean @ kernel)[None]
+        outputs = np.tile(bias + self.mean @ kernel, (len(rows), 1))
+        for slab, mean in zip(self.slabs, self._means, strict=True):
+            part = devices.replicate(_padded(kernel[slab], self.tile[1], len(bias)))
+            for chunk in _cuts(len(rows), self.tile[0]):
+                step = devices.spread(_project)(self._load(rows[chunk], slab), mean, part)
+                outputs[chunk] += np.asarray(step)[: len(outputs[chunk])]
+        return outputs
 
 
 def solve_block(
@@ -134,7 +146,7 @@ def solve_streamed(
     """
     random = np.random.default_rng(0)
     # Shuffled blocks each resemble the whole set, which is what makes few passes enough.
-    blocks: Sequence[np.ndarray] = np.array_split(random.permutation(len(rows)), -(-len(rows) // STREAM_BLOCK_ROWS))
+    blocks: Sequence[np.ndarray] = np.array_split(random.permutation(len(rows)), -(-len(rows) // design.tile[0]))
     grams = [design.gram(rows[block]) for block in blocks]
     dual = np.zeros(targets.shape, np.float32)
     kernel, bias = np.zeros((design.width, targets.shape[1]), np.float32), np.zeros(targets.shape[1], np.float32)

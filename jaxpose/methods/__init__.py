@@ -27,6 +27,7 @@ def configure(name: str, settings: Mapping[str, Any] | None = None, preset: str 
     hints = typing.get_type_hints(method)
     fields = [field.name for field in dataclasses.fields(method)]
     values = {**(method.presets[preset] if preset else {}), **(settings or {})}
+    values = {method.aliases.get(key, key): value for key, value in values.items()}
     for key in values:
         if key not in fields:
             raise InputError(f"Method {name} has no setting {key!r}. It has: {', '.join(sorted(fields))}.")

@@ -51,6 +51,9 @@ class FeatureRows(Protocol):
     def take(self, rows: np.ndarray) -> PyTree:
         """The features of these rows, as NumPy arrays with a leading axis."""
 
+    def columns(self, rows: np.ndarray, columns: slice) -> np.ndarray:
+        """A tile of features that are plain vectors."""
+
 
 class Learner(ABC):
     """Fits heads to subsets of the stored features. `pipeline.selection` chooses the subsets and the strength."""
@@ -76,10 +79,14 @@ class Method(ABC):
     name: ClassVar[str]
     # Named groups of settings, such as "paper".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # Other names for fields, where the natural name is taken by a function.
+    aliases: ClassVar[Mapping[str, str]] = {}
 
     # Augmented copies of each training sample: as many of these as keep all views, mirrored too, within `max_views`.
     copies: int = 0
     max_views: int = 6500
+    # The share of augmented copies that are cut off at an edge. Some of those are occluded too.
+    cut_off: float = 0.0
     # Whether mirrored crops join the training data. "auto" finds the axis, and decides, from held-out data.
     mirror: Literal["auto", "on", "off"] = "auto"
     # With mirror "on": an azimuth at which the object looks symmetric, times `symmetry`.
@@ -92,6 +99,7 @@ class Method(ABC):
 
     def __post_init__(self) -> None:
         self.require(self.copies >= 0, "copies must be 0 or more")
+        self.require(0 <= self.cut_off <= 1, "cut_off must be from 0 to 1")
         self.require(1 <= self.symmetry <= 12, "symmetry must be from 1 to 12")
         self.require(0 <= self.context <= 1, "context must be from 0 to 1")
         self.require(self.folds >= 2, "folds must be 2 or more")
@@ -126,6 +134,10 @@ class Method(ABC):
     @abstractmethod
     def features(self, params: Params, inputs: PyTree) -> PyTree:
         """Pure. It does not use `params.head`."""
+
+    def stored(self, features: PyTree) -> PyTree:
+        """Pure. The form in which training features are kept. Rounding them here keeps gradients exact."""
+        return features
 
     @abstractmethod
     def learner(self, params: Params, features: FeatureRows, key: Array) -> Learner: ...

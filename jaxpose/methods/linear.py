@@ -62,7 +62,7 @@ class LinearMethod(Method):
 class LinearLearner(Learner):
     def __init__(self, method: LinearMethod, features: FeatureRows) -> None:
         self.method = method
-        self.design = dual.Design(features.take, len(features))
+        self.design = dual.Design(features.columns, len(features))
         self.solve: dual.Solver = svm.solve if method.bins else circular.solve
         self.strengths = (0.03, 0.1, 0.3, 1.0) if method.strength is None else (method.strength,)
         self.cheap = len(features) <= GRAM_ROWS

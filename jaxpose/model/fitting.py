@@ -134,7 +134,10 @@ def fit(
 
 
 def _covered_arc(angles_deg: np.ndarray) -> list[float]:
-    """The first and last angle of the shortest rising arc that holds every label."""
+    """The first and last angle of the shortest rising arc that holds every label, unless they go all round."""
     ordered = np.unique(angles_deg)
-    widest = int(np.argmax(np.diff(ordered, append=ordered[0] + 360)))
+    gaps = np.diff(ordered, append=ordered[0] + 360)
+    widest = int(np.argmax(gaps))
+    if gaps[widest] <= 45:
+        return [0.0, 360.0]
     return [round(float(ordered[(widest + 1) % len(ordered)]), 2), round(float(ordered[widest]), 2)]

@@ -16,6 +16,8 @@ from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 
 Weights = Mapping[str, np.ndarray]
+# Applies a block's dense layer of that name.
+Layers = Callable[[str, Array], Array]
 
 
 @functools.cache
@@ -101,20 +103,21 @@ class Block(nnx.Module):
         self.gain1, self.gain2 = (nnx.Param(jax.device_put(np.array(gain, np.float32, ndmin=2))) for gain in gains)
         self.heads, self.activation, self.causal = heads, activation, causal
 
-    def attend(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
+    def attend(self, x: Float[Array, "n d"], dense: Layers) -> Float[Array, "n d"]:
         dtype = self.query.kernel[...].dtype
-        query, key, value = (f(x).reshape(len(x), self.heads, -1) for f in (self.query, self.key, self.value))
+        query, key, value = (dense(name, x).reshape(len(x), self.heads, -1) for name in ("query", "key", "value"))
         logits = product(query.transpose(1, 0, 2) * query.shape[-1] ** -0.5, key.transpose(1, 2, 0), dtype)
         if self.causal:
             logits = jnp.where(jnp.tri(len(x), dtype=bool)[None], logits, -jnp.inf)
         weights = jnp.exp(logits - jax.lax.stop_gradient(jnp.max(logits, axis=-1, keepdims=True)))
         # Dividing after the product touches n d numbers, not n n.
         mixed = product(weights, value.transpose(1, 0, 2), dtype) / jnp.sum(weights, axis=-1, keepdims=True)
-        return self.output(mixed.transpose(1, 0, 2).reshape(x.shape))
+        return dense("output", mixed.transpose(1, 0, 2).reshape(x.shape))
 
-    def __call__(self, x: Float[Array, "n d"]) -> Float[Array, "n d"]:
-        x = x + self.gain1[...] * self.attend(self.norm1(x))
-        return x + self.gain2[...] * self.contract(self.activation(self.expand(self.norm2(x))))
+    def __call__(self, x: Float[Array, "n d"], dense: Layers | None = None) -> Float[Array, "n d"]:
+        dense = dense or (lambda name, x: getattr(self, name)(x))
+        x = x + self.gain1[...] * self.attend(self.norm1(x), dense)
+        return x + self.gain2[...] * dense("contract", self.activation(dense("expand", self.norm2(x))))
 
 
 # Blocks of one shape share a trace, which shortens every start.

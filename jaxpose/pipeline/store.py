@@ -44,17 +44,24 @@ class FeatureStore:
                 raise InputError(f"Features could not be cached in {self._folder}: {error.strerror}.") from error
         self._count += 1
 
-    def take(self, rows: np.ndarray) -> PyTree:
+    def _bytes(self, rows: np.ndarray, start: int, stop: int) -> np.ndarray:
         size = self._record.itemsize
         if self._memory is not None:
-            raw = self._memory.view(np.uint8).reshape(-1, size)[rows]
-        else:
-            raw = np.empty((len(rows), size), np.uint8)
-            for place, row in zip(raw, rows, strict=True):
-                self._file.seek(int(row) * size)
-                self._file.readinto(place)
-        records = raw.view(self._record)[:, 0]
+            return self._memory.view(np.uint8).reshape(-1, size)[rows, start:stop]
+        raw = np.empty((len(rows), stop - start), np.uint8)
+        for place, row in zip(raw, rows.tolist(), strict=True):
+            self._file.seek(row * size + start)
+            self._file.readinto(place)
+        return raw
+
+    def take(self, rows: np.ndarray) -> PyTree:
+        records = self._bytes(rows, 0, self._record.itemsize).view(self._record)[:, 0]
         return self._structure.unflatten([records[name] for name in self._record.names or ()])
+
+    def columns(self, rows: np.ndarray, columns: slice) -> np.ndarray:
+        vector = self._record[0]
+        start, stop, _ = columns.indices(vector.shape[0])
+        return self._bytes(rows, start * vector.base.itemsize, stop * vector.base.itemsize).view(vector.base)
 
 
 @dataclass(frozen=True)
@@ -67,3 +74,6 @@ class Subset:
 
     def take(self, rows: np.ndarray) -> PyTree:
         return self.features.take(self.rows[rows])
+
+    def columns(self, rows: np.ndarray, columns: slice) -> np.ndarray:
+        return self.features.columns(self.rows[rows], columns)

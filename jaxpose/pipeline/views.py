@@ -115,7 +115,7 @@ def check_pictures(samples: Sequence[Sample]) -> None:
 
 
 def _features(method: Method, params: Params, inputs: PyTree) -> PyTree:
-    return jax.vmap(method.features, (None, 0))(params, inputs)
+    return jax.vmap(lambda one: method.stored(method.features(params, one)))(inputs)
 
 
 def compute(
