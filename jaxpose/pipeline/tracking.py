@@ -17,38 +17,45 @@ LAG_FRAMES = 60
 # A track that is not seen for longer has ended.
 MAX_GAP_FRAMES = 15
 _MIN_OVERLAP = 0.15
+# Any higher, and an object that turns fast is taken for one that stands still through a lapse.
+_LAPSE_FLOOR = 0.1 / 360
 
 
 def smooth(
-    densities: np.ndarray, *, step_deg: float = 4.0, jump: float = 1e-3, tempering: float = 0.5, doubt: float = 1e-3
+    densities: np.ndarray, *, step_deg: float = 7.0, cut: float = 1e-2, lapse: float = 1e-3, lapse_frames: float = 7.0
 ) -> np.ndarray:
     """Each frame's density given all frames, by forward-backward. Shapes are (frames, 360); NaN marks a missed frame.
 
-    The object turns about `step_deg` a frame, either way and with heavy tails, and with probability `jump` the video
-    cuts to any angle. Neighbouring frames repeat each other's mistakes, so a frame's density counts only to the
-    power `tempering`, and `doubt` of it is spread evenly, so that no single frame can rule an angle out.
+    The object turns about `step_deg` a frame, either way and with heavy tails, and with probability `cut` the video
+    jumps to any angle. Neighbouring frames repeat each other's mistakes, so the hidden state also says whether the
+    model is in a lapse, during which it cannot tell front from back and rules out no angle. A lapse starts with
+    probability `lapse` and lasts `lapse_frames` on average. A short shot cut in from the opposite side passes for one.
     """
-    evidence = ((1 - doubt) * np.nan_to_num(np.asarray(densities, float), nan=1 / 360) + doubt / 360) ** tempering
-    transition = _transition(step_deg, jump)
+    trusted = np.nan_to_num(np.asarray(densities, float), nan=1 / 360) + 1e-12
+    lapsed = np.maximum(np.maximum(trusted, np.roll(trusted, 180, axis=1)), _LAPSE_FLOOR)
+    evidence = np.stack([trusted, lapsed], axis=1)
+    turn = _transition(step_deg, cut)
+    switch = np.array([[1 - lapse, 1 / lapse_frames], [lapse, 1 - 1 / lapse_frames]])
+    prior = np.array([[1 / lapse_frames], [lapse]])
 
     def messages(frames: np.ndarray) -> np.ndarray:
-        """What the earlier frames say of each frame. The transition is symmetric, so this serves both ways."""
-        said = np.ones_like(frames)
+        """What the earlier frames say of each frame. The chain is reversible, so this serves both ways."""
+        said = np.broadcast_to(prior, frames.shape).copy()
         for index in range(1, len(frames)):
             belief = said[index - 1] * frames[index - 1]
-            said[index] = transition @ (belief / belief.sum())
+            said[index] = switch @ (belief / belief.sum()) @ turn
         return said
 
-    posterior = messages(evidence) * evidence * messages(evidence[::-1])[::-1]
+    posterior = np.sum(messages(evidence) * evidence * messages(evidence[::-1])[::-1] / prior, axis=1)
     return (posterior / posterior.sum(axis=1, keepdims=True)).astype(np.float32)
 
 
 @functools.lru_cache(maxsize=4)
-def _transition(step_deg: float, jump: float) -> np.ndarray:
+def _transition(step_deg: float, cut: float) -> np.ndarray:
     turn_deg = circle.distance(circle.GRID_DEG[:, None], circle.GRID_DEG[None, :]).astype(float)
     # Student's t with 5 degrees of freedom.
     steps = (1 + (turn_deg / step_deg) ** 2 / 5) ** -3
-    return (1 - jump) * steps / steps.sum(axis=1, keepdims=True) + jump / 360
+    return (1 - cut) * steps / steps.sum(axis=1, keepdims=True) + cut / 360
 
 
 def track(frames: Iterable[list[Row]], *, decide: Callable[[np.ndarray], dict[str, Any]]) -> Iterator[list[Row]]:

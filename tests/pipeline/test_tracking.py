@@ -31,11 +31,16 @@ def track(frames):
 
 def test_forward_backward_equals_the_sum_over_all_paths():
     densities = np.random.default_rng(0).dirichlet(np.ones(360) / 20, 3)
-    first, second, third = densities
-    step = tracking._transition(5.0, 0.01)
-    paths = np.einsum("a,ab,b,bc,c->abc", first, step, second, step, third, dtype=np.float32, casting="same_kind")
-    expected = [paths.sum(axis=others, dtype=float) for others in ((1, 2), (0, 2), (0, 1))] / paths.sum(dtype=float)
-    smoothed = tracking.smooth(densities, step_deg=5.0, jump=0.01, tempering=1, doubt=0)
+    # A state is an angle, outside or inside a lapse.
+    lapsed = np.maximum(densities, np.roll(densities, 180, axis=1)).clip(min=tracking._LAPSE_FLOOR)
+    first, second, third = np.hstack([densities, lapsed])
+    step = np.kron([[0.9, 0.1], [0.25, 0.75]], tracking._transition(5.0, 0.01))
+    start = np.repeat([0.25, 0.1], 360) * first
+    joint = np.array(
+        [np.einsum(f"a,ab,b,bc,c->{kept}", start, step, second, step, third, optimize=True) for kept in "abc"]
+    )
+    expected = joint.reshape(3, 2, 360).sum(axis=1) / joint[0].sum()
+    smoothed = tracking.smooth(densities, step_deg=5.0, cut=0.01, lapse=0.1, lapse_frames=4)
     np.testing.assert_allclose(smoothed, expected, atol=1e-6)
 
 
@@ -46,8 +51,14 @@ def test_lone_flips_vanish_while_the_object_turns_through_zero(speed):
     assert worst_error(tracking.smooth(bumps(seen))[3:-3], truth[3:-3]) <= 1 + abs(speed)
 
 
-def test_a_cut_is_followed_at_once():
-    truth = [20] * 15 + [200] * 15
+def test_a_run_of_flips_is_bridged():
+    truth = 3 * np.arange(100)
+    assert worst_error(tracking.smooth(bumps(truth + 180 * (abs(truth - 150) < 30))), truth) <= 2
+
+
+@pytest.mark.parametrize("after", [110, 200])
+def test_a_cut_is_followed_at_once(after):
+    truth = [20] * 45 + [after] * 45
     assert worst_error(tracking.smooth(bumps(truth)), truth) <= 1
 
 

@@ -1,0 +1,60 @@
+"""Does smoothing help? Each instance's rows, in the table's order, are taken for the frames of a video."""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+import jaxpose
+from experiments import common
+from jaxpose import metrics
+from jaxpose.data.sources import read_labelled
+from jaxpose.pipeline import answers, tracking
+from jaxpose.predictions import Row
+
+
+def smoothed(model: jaxpose.Model, rows: Sequence[Row]) -> list[Row]:
+    def decide(density: np.ndarray) -> dict[str, float]:
+        answer = answers.from_density(model.method, model.calibration, density)
+        return {"azimuth": float(answer.azimuth), "confidence": float(answer.confidence)}
+
+    sequences = defaultdict(list)
+    for row in rows:
+        # Crops differ in size and place, but the table says that they show one object.
+        sequences[row.sample.instance].append([replace(row, box=(0, 0, 1, 1))])
+    return [row for frames in sequences.values() for (row,) in tracking.track(frames, decide=decide)]
+
+
+def figures(rows: Sequence[Row], symmetry: int) -> list[str]:
+    truth = np.array([row.sample.azimuth_deg for row in rows], float)
+    error = metrics.errors([row.azimuth for row in rows], truth, symmetry=symmetry)
+    return [
+        f"{metrics.mean_error(error):.2f}",
+        f"{metrics.median_error(error):.2f}",
+        f"{round(metrics.flip_rate(error) * len(rows))}",
+        f"{metrics.calibration_error([row.confidence for row in rows], error):.3f}",
+    ]
+
+
+def main(arguments: argparse.Namespace) -> None:
+    samples = read_labelled(arguments.table, default_split="test")
+    if not all(sample.instance for sample in samples):
+        raise jaxpose.InputError(f"{arguments.table} must name each row's instance, as that makes the sequences.")
+    model = jaxpose.load(arguments.model)
+    rows = model.predict(samples, detect=False, smooth=False).rows
+    runs = {"frame by frame": rows, "smoothed": smoothed(model, rows)}
+    common.print_table(
+        f"{len(rows)} frames of {len({sample.instance for sample in samples})} objects",
+        ("answers", "mean error", "median error", "flips", "calibration error"),
+        ([name, *figures(run, model.method.symmetry)] for name, run in runs.items()),
+    )
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("model", metavar="MODEL", help="a model file, or a ready model's name")
+    parser.add_argument("table", type=Path, metavar="DATA", help="labelled sequences that the model has not seen")
+    common.run(parser, main)
