@@ -20,8 +20,6 @@ from jaxpose.data.formats.base import Reading
 from jaxpose.data.samples import ImageSource, Sample, VideoFrame
 from jaxpose.errors import InputError
 
-__all__ = ["FORMATS", "Sources", "label", "read_labelled", "read_sources"]
-
 _PROBLEMS_SHOWN = 5
 # Tells `predict` to ignore a folder's annotations.
 _PICTURES = "pictures"

@@ -255,6 +255,7 @@ def test_turntable_folders_turn_evenly_in_natural_order(tmp_path_factory, count,
         (["Front", "left", "rear", "unsorted"], {0, 90, 180}, 45, {None}),
         (["front", "back_left"], {0, 135}, 22.5, {None}),
         (["1/0", "1/120", "2/240"], {0, 120, 240}, 45, {"1", "2"}),
+        (["images/0", "images/36", "images/108"], {0, 36, 108}, 18, {None}),
         (["front/mug", "left/cup"], {0, 90}, 45, {"mug", "cup"}),
         (["train/az_010", "train/az_020", "test/az_030"], {10, 20}, 5, {None}),
     ],
@@ -282,13 +283,25 @@ def test_folders_that_could_be_objects_are_not_taken_for_angles(tmp_path):
     for number in (1, 2, 3):
         put(tmp_path / "counted" / str(number) / "a.png")
         put(tmp_path / "tens" / str(10 * number) / "a.png")
-    with pytest.raises(InputError, match="found no labels"):
-        read_labelled(tmp_path / "counted")
+        put(tmp_path / "serial" / str(7 * number) / "a.png")
+    for name in ("counted", "serial"):
+        with pytest.raises(InputError, match="found no labels"):
+            read_labelled(tmp_path / name)
     with pytest.raises(InputError, match="angles or objects"):
         read_labelled(tmp_path / "tens", convention=CLOCKWISE)
     assert azimuths(read_labelled(tmp_path / "counted", format="views")) == [1, 2, 3]
     with pytest.raises(InputError, match="no format named yolo"):
         read_labelled(tmp_path, format="yolo")
+
+
+def test_a_toy_train_is_no_split_and_a_live_photo_is_no_turn(tmp_path):
+    for name in ("train", "boat"):
+        for number in range(4):
+            put(tmp_path / name / f"IMG_{number}.jpg")
+    assert azimuths(read_labelled(tmp_path, convention=CLOCKWISE)) == [0, 90, 180, 270] * 2
+    put(tmp_path / "boat/IMG_1.MOV", "")
+    with pytest.raises(InputError, match="boat holds both pictures and videos"):
+        read_labelled(tmp_path, convention=CLOCKWISE)
 
 
 def test_the_real_afw_sample_agrees_with_the_checked_table(shared_data):

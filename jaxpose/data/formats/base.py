@@ -11,6 +11,8 @@ from jaxpose.data.convention import SIGNS, Convention
 from jaxpose.errors import InputError
 
 NO_PICTURE = "annotations whose picture is not in the folder"
+# What a test part may be called, the likeliest first.
+TEST_NAMES = ("test", "val", "valid", "validation")
 
 
 @dataclass
@@ -54,7 +56,7 @@ class Reading:
         if wanted in (None, "all"):
             return None
         # Where the test labels are public, the validation part belongs to training. Where not, it is the test.
-        meant = ["test", "val", "valid", "validation"] if wanted == "test" else [wanted]
+        meant = list(TEST_NAMES) if wanted == "test" else [wanted]
         if not self.split and wanted == "train" and "test" in names:
             meant = ["trainval", "train"]
         if chosen := next((name for name in meant if name in names), None):
@@ -66,7 +68,9 @@ class Reading:
     def split_folder(self, root: Path) -> Path:
         """The part to read of a folder that may hold `train` and `test` folders."""
         parts = {folder.name.casefold(): folder for folder in files.subfolders(root)}
-        chosen = self.choose_split(root, parts if "train" in parts else ())
+        # Beside a mug and a boat, a folder named train holds a train.
+        is_split = "train" in parts and (len(parts) == 1 or not parts.keys().isdisjoint(TEST_NAMES))
+        chosen = self.choose_split(root, parts if is_split else ())
         return parts[chosen] if chosen else root
 
     def choose_category(self, origin: object, names: Collection[str]) -> str | None:

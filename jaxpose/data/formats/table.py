@@ -10,7 +10,7 @@ from pathlib import Path
 from jaxpose.data import boxes, files, labels, video
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import spreadsheet
-from jaxpose.data.formats.base import Reading
+from jaxpose.data.formats.base import TEST_NAMES, Reading
 from jaxpose.data.samples import Box, ImageSource, Sample, VideoFrame
 from jaxpose.errors import InputError
 
@@ -92,7 +92,7 @@ def _read_folder(folder: Path, reading: Reading) -> Iterator[Sample]:
         split = reading.choose_split(folder, tables)
         # The copy shares the lists that it reports to.
         whole = replace(reading, split="all")
-        parts = [split] if split else [name for name in tables if name in ("train", "val", "test")]
+        parts = [split] if split else [name for name in tables if name in ("train", *TEST_NAMES)]
         return (sample for part in parts for sample in read(tables[part], whole))
     if len(tables) != 1:
         raise InputError(f"{folder} holds {len(tables)} tables ({', '.join(tables)}). Name the ones you want.")

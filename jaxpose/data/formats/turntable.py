@@ -11,6 +11,7 @@ from jaxpose import circle
 from jaxpose.data import files, images, video
 from jaxpose.data.formats.base import Reading
 from jaxpose.data.samples import ImageSource, Sample
+from jaxpose.errors import InputError
 
 # Frames closer than 2 degrees add time to training, and nothing else.
 MAX_VIEWS_PER_VIDEO = 180
@@ -44,6 +45,10 @@ def _captures(root: Path) -> dict[Path, list[Path]]:
             captures[path] = []
         else:
             captures.setdefault(path.parent, []).append(path)
+    for path, pictures in captures.items():
+        # Such as a phone's live photos, whose clips are no turns.
+        if not pictures and len(captures.get(path.parent, ())) >= _MIN_VIEWS:
+            raise InputError(f"{path.parent} holds both pictures and videos. Give each turn a folder or a video alone.")
     return captures
 
 

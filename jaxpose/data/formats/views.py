@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from jaxpose.data import files, images, labels
-from jaxpose.data.formats.base import Reading
+from jaxpose.data.formats.base import TEST_NAMES, Reading
 from jaxpose.data.samples import Sample
 from jaxpose.errors import InputError
 
@@ -34,9 +34,16 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
     labels.check_unit(numbered.values(), reading.convention, root)
     azimuths = named | {name: reading.convention.azimuth_deg(angle) for name, angle in numbered.items()}
     spread = min(min(labels.gaps_deg(azimuths.values()).values()) / 2, labels.view_spread_deg(named.values()))
+    labelled = {path: parts for path, parts in folders.items() if parts[level : level + 1] and parts[level] in azimuths}
+    objects = {
+        path: "/".join(name for name in parts[:level] + parts[level + 1 :] if name not in ("train", *TEST_NAMES))
+        for path, parts in labelled.items()
+    }
+    # A folder that all pictures share, such as "images", names no object.
+    are_objects = len(set(objects.values())) > 1
     for path, parts in folders.items():
-        if parts[level : level + 1] and parts[level] in azimuths:
-            instance = "/".join(parts[:level] + parts[level + 1 :]) or None
+        if path in labelled:
+            instance = objects[path] if are_objects and objects[path] else None
             yield Sample(path, azimuths[parts[level]], instance=instance, spread_deg=spread, origin=str(path))
         else:
             reading.left_out[f"pictures in {path.parent}, whose name is no angle or view"] += 1
@@ -50,6 +57,14 @@ def _angle(name: str) -> float:
     return labels.angle(_PREFIX.sub("", name))
 
 
+def _could_be_serial_numbers(angles: list[float]) -> bool:
+    if any(angle % 1 or angle < 0 for angle in angles):
+        return False
+    if min(labels.gaps_deg(angles).values()) < 5:
+        return min(angles) > 0 or max(angles) < 345
+    return max(angles) < 90 and any(angle % 5 for angle in angles)
+
+
 def _level(folders: Collection[tuple[str, ...]]) -> tuple[int, float]:
     """The depth whose folders are most like labels, and how much so. Above 0, they can be taken for labels."""
     scores = [-2.0]
@@ -57,10 +72,6 @@ def _level(folders: Collection[tuple[str, ...]]) -> tuple[int, float]:
         names = {parts[level] for parts in folders if len(parts) > level}
         words = sum(labels.view(name) is not None for name in names)
         angles = [angle for angle in map(_angle, names) if abs(angle) <= 360]
-        # Folders that count 1, 2, 3 are objects, unless they go a long way round.
-        are_steps = len(angles) > 1 and (
-            min(labels.gaps_deg(angles).values()) >= 5 or (len(angles) > 90 and min(angles) <= 0)
-        )
-        are_labels = are_steps or words > 1 or any(angle % 1 for angle in angles)
+        are_labels = words > 1 or (len(angles) > 1 and not _could_be_serial_numbers(angles))
         scores.append((words + len(angles)) / len(names) - (0.5 if are_labels else 1))
     return max(int(np.argmax(scores)) - 1, 0), max(scores)
