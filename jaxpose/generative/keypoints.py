@@ -1,0 +1,65 @@
+"""Local features of one picture: the method's input, and SIFT as one way to get it."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+# The blur of the first level of OpenCV's scale space, and its levels an octave.
+BASE_SIGMA = 1.6
+LEVELS = 3
+
+
+class Keypoints(NamedTuple):
+    """Features padded to a fixed number m. Training views add a leading axis."""
+
+    # Shape (m, d), of any scale.
+    descriptors: Any
+    # Shape (m, 2): x and y as shares of the object's box, from 0 to 1.
+    locations: Any
+    # Shape (m,): false for padding.
+    valid: Any
+
+
+def grid_locations(columns: int, rows: int) -> np.ndarray:
+    """The centres of a grid's cells in the unit square, row by row."""
+    x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
+    return np.stack([x.ravel(), y.ravel()], axis=1).astype(np.float32)
+
+
+def _upright(x: float, y: float, size: float) -> Any:
+    """A keypoint with no rotation, read from a level of the scale space with under a third of the usual blur."""
+    import cv2
+
+    octave, level = divmod(max(0, round(LEVELS * np.log2(0.3 * size / 2 / BASE_SIGMA))), LEVELS)
+    return cv2.KeyPoint(x, y, size, 0, 0, octave | level << 8)
+
+
+def sift(pixels: np.ndarray, *, detected: int, grid: int = 0, size: float = 6.0, plain: bool = False) -> Keypoints:
+    """SIFT features of a uint8 RGB crop: the strongest `detected` keypoints, then up to `grid` evenly spread ones.
+
+    They are upright RootSIFT, one for each place, half as large again as detected, and at least of `size` (a sixth
+    of the descriptor's width). With `plain`, detected keypoints stay as OpenCV gives them, and there is no root.
+    """
+    import cv2
+
+    grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)
+    height, width = grey.shape
+    engine = cv2.SIFT.create(contrastThreshold=0.04 if plain else 0.02)
+    points = sorted(engine.detect(grey), key=lambda point: -point.response) if detected else []
+    if not plain:
+        points = list({point.pt: _upright(*point.pt, max(1.5 * point.size, size)) for point in points}.values())
+    points = points[:detected]
+    if grid:
+        columns = int(np.clip(np.sqrt(grid * width / height), 1, grid))
+        places = grid_locations(columns, grid // columns) * [width, height] - 0.5
+        points += [_upright(x, y, size) for x, y in places.tolist()]
+
+    total = detected + grid
+    descriptors, locations = np.zeros((total, 128), np.float32), np.zeros((total, 2), np.float32)
+    if points:
+        points, descriptors[: len(points)] = engine.compute(grey, points)
+        locations[: len(points)] = (cv2.KeyPoint.convert(points) + 0.5) / [width, height]
+    mass = descriptors.sum(axis=1, keepdims=True)
+    descriptors = descriptors / 512 if plain else np.sqrt(descriptors / np.maximum(mass, 1))
+    # A blank patch has no gradient to describe.
+    return Keypoints(descriptors, locations, (mass[:, 0] > 0) & (np.arange(total) < len(points)))

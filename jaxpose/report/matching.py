@@ -1,0 +1,56 @@
+"""Why the generative method answered as it did, drawn as in Figure 1 of Fenzi & Ostermann."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from matplotlib import colormaps, pyplot
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from PIL import Image
+
+from jaxpose import circle
+from jaxpose.data import images
+from jaxpose.data.samples import Sample
+from jaxpose.generative import Estimate
+
+
+def plot_matching(query: Sample, estimate: Estimate, *, views: Sequence[Sample] = (), count: int = 20) -> Figure:
+    """The query, and beside it the model at the best and at the rival pose. Matches share a colour and a number.
+
+    It shows the `count` features that the best pose explains best. A model holds no pictures: with labelled `views`,
+    the one nearest each pose stands in for it. In the rival's panel, a match that is much less likely is hollow.
+    """
+    support = np.asarray(estimate.best.log_support)
+    shown = np.argsort(-support)[: min(count, np.isfinite(support).sum())]
+    locations = np.asarray(estimate.query_locations)
+    # Colours run from left to right, so a mirrored layout shows as a reversed rainbow.
+    shown = shown[np.argsort(locations[shown, 0])]
+    figure, axes = pyplot.subplots(1, 3, figsize=(12, 3.4), layout="constrained")
+    crop = _crop(query)
+    _panel(axes[0], crop, locations[shown], np.ones(len(shown), bool), "query")
+    for ax, name, matching in zip(axes[1:], ("model", "rival"), (estimate.best, estimate.runner_up), strict=True):
+        azimuth_deg = float(matching.azimuth_deg)
+        view = min(views, key=lambda sample: circle.distance(sample.azimuth_deg, azimuth_deg), default=None)
+        _panel(
+            ax,
+            np.full_like(crop, 235) if view is None else _crop(view),
+            np.asarray(matching.model_locations)[shown],
+            np.asarray(matching.log_support)[shown] > support[shown] - np.log(100),
+            f"{name} at {azimuth_deg:.0f}°, score {float(matching.score):.1f}",
+        )
+    return figure
+
+
+def _crop(sample: Sample) -> np.ndarray:
+    return np.asarray(Image.fromarray(images.load(sample.image)).crop(sample.box))
+
+
+def _panel(ax: Axes, pixels: np.ndarray, locations: np.ndarray, filled: np.ndarray, title: str) -> None:
+    height, width = pixels.shape[:2]
+    ax.imshow(pixels, extent=(0, width, height, 0))
+    places, colours = locations * [width, height], colormaps["turbo"](np.linspace(0.1, 0.9, len(locations)))
+    ax.scatter(*places.T, s=130, facecolors=np.where(filled[:, None], colours, 0), edgecolors=colours, linewidths=1.5)
+    for number, (x, y) in enumerate(places, 1):
+        ax.text(x, y, str(number), fontsize=7, ha="center", va="center")
+    ax.set_title(title, fontsize="medium")
+    ax.set_axis_off()
