@@ -23,7 +23,7 @@ RANK = 32
 DROPOUT = 0.2
 WEIGHT_DECAY = 0.05
 # Scales the pooled tokens so that one learning rate suits the head and the adapters.
-HEAD_GAIN = 0.01
+HEAD_GAIN = 0.05
 
 
 class TunedHead(NamedTuple):

@@ -62,7 +62,7 @@ class Vit(LinearMethod):
     # With 1 or more, that many of the last blocks are tuned with the head, for `steps` batches.
     tuned_blocks: int = 0
     steps: int = 600
-    learning_rate: float = 2e-3
+    learning_rate: float = 1.2e-3
 
     def __post_init__(self) -> None:
         super().__post_init__()

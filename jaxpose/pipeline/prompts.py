@@ -4,6 +4,7 @@ import contextlib
 import hashlib
 import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -17,6 +18,25 @@ from jaxpose.outputs import replacing
 PROMPT_TOKENS = 16
 # CLIP's split into words, before byte-pair encoding.
 _WORDS = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
+
+_VEHICLES = ("car", "bus", "truck", "van")
+_VEHICLE_PARTS = ("wheel", "dashboard", "seat", "headlight", "door", "window")
+
+
+class Query(NamedTuple):
+    # The category, then its rivals.
+    texts: tuple[str, ...]
+    # By how much the category's logit must beat its rivals'.
+    lead: float
+
+
+def query(category: str) -> Query:
+    """Rivals that name a part tell far more than those that only say "a part", so vehicles have their own."""
+    name = category.replace("_", " ").strip().lower()
+    thing = f"{'an' if name.startswith(tuple('aeiou')) else 'a'} {name}"
+    if name in _VEHICLES:
+        return Query((thing, "a steering wheel", *(f"{thing} {part}" for part in _VEHICLE_PARTS)), 1.0)
+    return Query((thing, f"the interior of {thing}", f"a close-up of a part of {thing}"), -0.3)
 
 
 def tokenise(source: str, prompts: Sequence[str]) -> np.ndarray:
