@@ -79,6 +79,8 @@ class Method(ABC):
     name: ClassVar[str]
     # Named groups of settings, such as "paper".
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    # Whether one crop alone fills a CPU's cache, so that batches should be small.
+    heavy: ClassVar[bool] = False
     # Other names for fields, where the natural name is taken by a function.
     aliases: ClassVar[Mapping[str, str]] = {}
 

@@ -121,7 +121,8 @@ def stream(
     score = functools.partial(devices.spread(_answer_batch, 1), method, *devices.replicate((params, calibration)))
 
     def answered() -> Iterator[list[Row]]:
-        for rows, outputs in batching.in_batches(score, _located(method, samples, finding), batching.batch_sizes()):
+        sizes = batching.batch_sizes(heavy=method.heavy)
+        for rows, outputs in batching.in_batches(score, _located(method, samples, finding), sizes):
             results = iter(outputs)
             yield [dataclasses.replace(row, **_fields(next(results))) if row.status == "ok" else row for row in rows]
 

@@ -126,7 +126,7 @@ def compute(
     jobs = ((None, inputs) for inputs in _inputs(method, samples, kinds, seed))
     store, total = None, len(samples) * len(kinds)
     with progress("Features", total) as advance:
-        for _, outputs in batching.in_batches(features_of, jobs, batching.batch_sizes()[-1:]):
+        for _, outputs in batching.in_batches(features_of, jobs, batching.batch_sizes(heavy=method.heavy)[-1:]):
             store = store or FeatureStore(outputs[0], total)
             for features in outputs:
                 store.append(features)
