@@ -32,4 +32,4 @@ def fitted_encoder(method: Fisher, pixels: np.ndarray) -> Encoder:
 def pyramids(method: Fisher, encoder: Encoder, pixels: np.ndarray) -> list[np.ndarray]:
     """In the batches that `fit` uses."""
     encode = functools.partial(devices.spread(views._features, 1), method, devices.replicate(Params(encoder=encoder)))
-    return next(batching.in_batches(encode, [(None, list(pixels))], batching.batch_sizes()[-1:]))[1]
+    return next(batching.in_batches(encode, [(None, list(pixels))], batching.batch_sizes(heavy=method.heavy)[-1:]))[1]

@@ -1,7 +1,6 @@
 """The paper's data sets and representations, and the answers of its SVMs. Features are computed once for all rows."""
 
 import argparse
-import copy
 import dataclasses
 import functools
 from collections.abc import Callable, Sequence
@@ -14,6 +13,7 @@ import numpy as np
 
 from experiments import common
 from jaxpose import circle, detection_metrics, methods, metrics
+from jaxpose.data import images
 from jaxpose.data.convention import SIGNS, Convention
 from jaxpose.data.samples import Sample
 from jaxpose.data.sources import read_labelled
@@ -75,7 +75,7 @@ class Study:
     def __init__(self, arguments: argparse.Namespace) -> None:
         self.arguments, self.clock = arguments, common.Stopwatch()
         self.detect = not arguments.given_boxes
-        self.samples = functools.cache(self._samples)
+        self._read = functools.cache(self._labelled)
         self.detections = functools.cache(self._detections)
         self._all_heads = functools.cache(self._fit_and_answer)
         known = {field.name for name in REPRESENTATIONS for field in dataclasses.fields(self.method(name))}
@@ -129,14 +129,16 @@ class Study:
         detect = detect and self.detect and not data.cropped
         return self._all_heads(self.method(name, **changes), data, detect)[bins, suppress]
 
-    def _samples(self, path: Path, category: str, split: str) -> list[Sample]:
+    def _labelled(self, path: Path, category: str, split: str) -> list[Sample]:
         convention = Convention(turn=self.arguments.turn)
-        found = read_labelled(path, default_split=split, default_category=category, convention=convention)
-        return [sample for sample in found if not sample.difficult]
+        return read_labelled(path, default_split=split, default_category=category, convention=convention)
+
+    def samples(self, path: Path, category: str, split: str) -> list[Sample]:
+        return [sample for sample in self._read(path, category, split) if not sample.difficult]
 
     def _detections(self, data: DataSet) -> Sequence[tuple[Sample, Sample | None]]:
         """Every detection in the test pictures, and the labelled object that it took."""
-        samples = self.samples(data.test, data.category, "test")
+        samples = self._read(data.test, data.category, "test")
         with self.clock.stage("detection", len(samples)):
             return detection.matches(samples, data.category)
 
@@ -146,25 +148,23 @@ class Study:
         objects = len(test)
         if detect:
             with self.clock.stage("detection", len(train)):
-                train = detection.detected_samples(train, data.category)
+                train = _detected(train, data.category)
             test = [dataclasses.replace(label, box=found.box) for found, label in self.detections(data) if label]
         with self.clock.stage(f"{method.name}: encoder and training features", len(train)):
             seen = views.extract(dataclasses.replace(method, bins=max(data.bins)), train)
         with self.clock.stage(f"{method.name}: test features", len(test)):
             unseen = views.compute(seen.method, seen.params, test)
-        with self.clock.stage(f"{method.name}: Gram matrix and cross-validation"):
-            folds = selection.assign_folds(train, fingerprints(train), method.folds, seed=0)
-            chosen, learner = selection.select(seen, folds, jax.random.key(0))
+        with self.clock.stage(f"{method.name}: cross-validation"):
+            learner, axis_deg, strength = _choose(seen)
         heads = {}
         for bins in data.bins:
             for suppress in (False, True):
-                # The copy shares the Gram matrix.
-                twin = copy.copy(cast(LinearLearner, learner))
-                twin.method = dataclasses.replace(
-                    twin.method, bins=bins, suppression_deg=suppress * method.suppression_deg
+                # One learner serves all heads, so that its Gram matrix is computed once.
+                learner.method = dataclasses.replace(
+                    learner.method, bins=bins, suppression_deg=suppress * method.suppression_deg
                 )
                 with self.clock.stage(f"{method.name}: one set of SVMs"):
-                    heads[bins, suppress] = twin.fit(seen.labels(chosen.axis_deg), chosen.strength)
+                    heads[bins, suppress] = learner.fit(seen.labels(axis_deg), strength)
         with self.clock.stage(f"{method.name}: classification by all sets", len(test)):
             batches = np.array_split(np.arange(len(test)), -(-len(test) // 16))
             winners = [_winners(heads, unseen.take(rows)) for rows in batches]
@@ -175,6 +175,26 @@ class Study:
             )
             for key in heads
         }
+
+
+def _detected(samples: list[Sample], category: str) -> list[Sample]:
+    """With the detector's boxes. Where the data have none to match, as in Multi-PIE, each picture's best one."""
+    if all(sample.box for sample in samples):
+        return detection.detected_samples(samples, category)
+    whole = [dataclasses.replace(sample, box=(0, 0, *images.size(sample.image))) for sample in samples]
+    rising = sorted((found for found, _ in detection.matches(whole, category)), key=lambda found: found.score or 0)
+    best = {found.image: found.box for found in rising}
+    return [dataclasses.replace(sample, box=best[sample.image]) for sample in samples if sample.image in best]
+
+
+def _choose(seen: views.Views) -> tuple[LinearLearner, float | None, float]:
+    """The learner, the mirror axis and the strength. The paper's settings leave nothing to cross-validate."""
+    method = cast(LinearMethod, seen.method)
+    if method.strength and method.mirror == "off":
+        return LinearLearner(method, seen.features), None, method.strength
+    folds = selection.assign_folds(seen.samples, fingerprints(seen.samples), method.folds, seed=0)
+    chosen, learner = selection.select(seen, folds, jax.random.key(0))
+    return cast(LinearLearner, learner), chosen.axis_deg, chosen.strength
 
 
 @jax.jit

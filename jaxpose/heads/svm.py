@@ -62,7 +62,7 @@ def solve(
     gram = gram * jnp.outer(used, used)
     identity = jnp.eye(len(gram))
     # It sets the speed, not the answer. This one suits features of unit mean square length.
-    penalty = 2 * (1 + strength)
+    penalty = 4 * (1 + strength)
     inverse = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(gram + (strength + penalty) * identity), True), identity)
 
     def feasible(dual: Array) -> Array:

@@ -17,6 +17,8 @@ PAPER_TRAINING: dict[str, Any] = {"copies": 0, "mirror": "off", "suppression_deg
 
 @dataclass(frozen=True, kw_only=True)
 class SizedMethod(LinearMethod):
+    heavy = True
+
     # A crop has about this many pixels squared.
     size: int = 192
     # Its width over its height. None takes the median of the training boxes.
