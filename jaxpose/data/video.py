@@ -76,14 +76,18 @@ def _version(path: Path) -> object:
 
 
 def _capture(path: Path) -> "cv2.VideoCapture":
-    # FFmpeg would print its own complaints beside our message.
+    # FFmpeg and OpenCV would print their own complaints beside our message.
     os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
     import cv2
 
     if not files.exists(path):
         raise InputError(f"{path}: no such file. Check the path.")
+    # Older releases keep this function at the top level.
+    set_log_level = getattr(cv2.utils, "logging", cv2).setLogLevel
+    level = set_log_level(0)
     # FFmpeg takes a relative name with a colon for a protocol.
     capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
+    set_log_level(level)
     if not capture.isOpened():
         raise InputError(f"{path}: cannot read this video. Copy it again, or convert it to H.264 MP4.")
     # Phones store upright video sideways, with a flag that some OpenCV releases ignore by default.

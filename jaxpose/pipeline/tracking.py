@@ -31,10 +31,15 @@ def smooth(
     model is in a lapse, during which it cannot tell front from back and rules out no angle. A lapse starts with
     probability `lapse` and lasts `lapse_frames` on average. A short shot cut in from the opposite side passes for one.
     """
-    trusted = np.nan_to_num(np.asarray(densities, float), nan=1 / 360) + 1e-12
+    densities = np.asarray(densities, float)
+    posterior = _forward_backward(densities, _transition(step_deg, cut), lapse, lapse_frames)
+    return _keep_doubt(posterior, densities).astype(np.float32)
+
+
+def _forward_backward(densities: np.ndarray, turn: np.ndarray, lapse: float, lapse_frames: float) -> np.ndarray:
+    trusted = np.nan_to_num(densities, nan=1 / 360) + 1e-12
     lapsed = np.maximum(np.maximum(trusted, np.roll(trusted, 180, axis=1)), _LAPSE_FLOOR)
     evidence = np.stack([trusted, lapsed], axis=1)
-    turn = _transition(step_deg, cut)
     switch = np.array([[1 - lapse, 1 / lapse_frames], [lapse, 1 - 1 / lapse_frames]])
     prior = np.array([[1 / lapse_frames], [lapse]])
 
@@ -47,7 +52,20 @@ def smooth(
         return said
 
     posterior = np.sum(messages(evidence) * evidence * messages(evidence[::-1])[::-1] / prior, axis=1)
-    return (posterior / posterior.sum(axis=1, keepdims=True)).astype(np.float32)
+    return posterior / posterior.sum(axis=1, keepdims=True)
+
+
+def _keep_doubt(posterior: np.ndarray, densities: np.ndarray) -> np.ndarray:
+    """Leave the flipped view as likely as the surer frames find it. A parked car seen 100 times is one view."""
+    behind = circle.distance(circle.GRID_DEG[None, :], posterior.argmax(axis=1)[:, None]) > 90
+    doubts = np.sum(densities * behind, axis=1)
+    if np.isnan(doubts).all():
+        return posterior
+    # Below a half, so that the answer stays the answer.
+    doubt = min(np.nanquantile(doubts, 0.25), 0.45)
+    left = np.minimum(np.sum(posterior * behind, axis=1, keepdims=True), doubt)
+    share = (doubt - left) / (1 - 2 * left)
+    return (1 - share) * posterior + share * np.roll(posterior, 180, axis=1)
 
 
 @functools.lru_cache(maxsize=4)

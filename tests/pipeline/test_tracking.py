@@ -40,7 +40,7 @@ def test_forward_backward_equals_the_sum_over_all_paths():
         [np.einsum(f"a,ab,b,bc,c->{kept}", start, step, second, step, third, optimize=True) for kept in "abc"]
     )
     expected = joint.reshape(3, 2, 360).sum(axis=1) / joint[0].sum()
-    smoothed = tracking.smooth(densities, step_deg=5.0, cut=0.01, lapse=0.1, lapse_frames=4)
+    smoothed = tracking._forward_backward(densities, tracking._transition(5.0, 0.01), lapse=0.1, lapse_frames=4)
     np.testing.assert_allclose(smoothed, expected, atol=1e-6)
 
 
@@ -49,6 +49,12 @@ def test_lone_flips_vanish_while_the_object_turns_through_zero(speed):
     truth = speed * np.arange(-20, 20)
     seen = truth + 180 * np.isin(np.arange(40), [7, 20, 21, 33])
     assert worst_error(tracking.smooth(bumps(seen))[3:-3], truth[3:-3]) <= 1 + abs(speed)
+
+
+@pytest.mark.parametrize("frames", [1, 100])
+def test_seeing_one_doubtful_view_again_and_again_settles_nothing(frames):
+    smoothed = tracking.smooth(0.7 * bumps([90] * frames) + 0.3 * bumps([270] * frames))
+    np.testing.assert_allclose(smoothed[:, 180:].sum(axis=1), 0.3, atol=0.01)
 
 
 def test_a_run_of_flips_is_bridged():
