@@ -1,6 +1,7 @@
 """`jaxpose demo`: the whole job on rendered toy cars."""
 
 import csv
+import shlex
 from pathlib import Path
 
 from matplotlib.figure import Figure
@@ -21,8 +22,7 @@ SHOWN = 6
 def run_demo(folder: Path, *, backbone: str | None = None) -> None:
     picture, model_file, data = folder / "toy-cars.png", folder / "toy-cars.safetensors", folder / "toy-cars"
     check_outputs([picture, model_file, data / "train.csv", data / "test.csv"])
-    # With 24 and 13 views a turn, nearly every test angle lies between two training angles.
-    train, test = synthetic.turntable(range(8), views=24), synthetic.turntable(range(8, 12), views=13)
+    train, test = _photos(range(8), views=14), _photos(range(8, 12), views=13)
     note(
         f"The data are synthetic: learning from {len(train)} renderings of toy cars, then predicting {len(test)} of "
         "other toy cars. Real photographs are harder."
@@ -37,7 +37,14 @@ def run_demo(folder: Path, *, backbone: str | None = None) -> None:
     with replacing(picture) as draft:
         _figure(result).savefig(draft, dpi=110)
     note(f"Wrote {picture}, with the model and the data beside it. Next, try:")
-    note(f"  jaxpose evaluate {model_file} {data / 'test.csv'} --report {folder / 'report.html'}")
+    arguments = (model_file, data / "test.csv", "--report", folder / "toy-cars.html")
+    note(f"  jaxpose evaluate {shlex.join(map(str, arguments))}")
+
+
+def _photos(cars: range, *, views: int) -> list[Sample]:
+    """Each car from its own angles, as in a real collection."""
+    shots = [(car, round(360 * (view + car / 7) / views % 360, 1)) for car in cars for view in range(views)]
+    return [Sample(synthetic.render(car, azimuth), azimuth, instance=f"car {car}") for car, azimuth in shots]
 
 
 def _save_table(samples: list[Sample], folder: Path, name: str) -> None:
@@ -48,7 +55,7 @@ def _save_table(samples: list[Sample], folder: Path, name: str) -> None:
         for number, sample in enumerate(samples):
             image = f"{name}/{number:03}.png"
             Image.fromarray(images.load(sample.image)).save(folder / image)
-            table.writerow([image, f"{sample.azimuth_deg:.2f}", sample.instance])
+            table.writerow([image, sample.azimuth_deg, sample.instance])
 
 
 def _figure(result: Evaluation) -> Figure:

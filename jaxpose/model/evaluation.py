@@ -2,7 +2,6 @@
 
 import dataclasses
 from collections.abc import Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,15 +9,13 @@ import numpy as np
 from jaxpose import detection_metrics
 from jaxpose.console import note, progress
 from jaxpose.data.convention import Convention
-from jaxpose.data.samples import Sample, VideoFrame
+from jaxpose.data.samples import Sample
 from jaxpose.errors import InputError
 from jaxpose.evaluation import Detections, Evaluation
 from jaxpose.model.fitted import Model
 from jaxpose.model.fitting import labelled_samples
+from jaxpose.pipeline import detection
 from jaxpose.predictions import Predictions, Row
-
-# Average precision needs the whole curve, far below the scores that a user wants to see.
-DETECTION_THRESHOLD = 0.01
 
 # An answer, and the labelled object that it is for. A false detection has none.
 Pair = tuple[Row, Sample | None]
@@ -104,19 +101,12 @@ def _answer(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[S
 
 def _detect(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[Sample]]:
     """The detections in every picture, also those with difficult objects only, and the objects to be found."""
-    by_picture: dict[object, list[Sample]] = {}
-    for sample in samples:
-        if sample.box is None:
-            raise InputError(
-                f"{sample.origin or 'A sample'} has no box to match detections to. Add boxes, or leave out --detect."
-            )
-        key = sample.image if isinstance(sample.image, Path | VideoFrame) else id(sample.image)
-        by_picture.setdefault(key, []).append(sample)
-    unboxed = [dataclasses.replace(labels[0], box=None, score=None) for labels in by_picture.values()]
-    pictures = _run(model, unboxed, detect=True, threshold=DETECTION_THRESHOLD, detect_every=1)
+    groups = detection.labels_by_picture(samples)
+    unboxed = [dataclasses.replace(labels[0], box=None, score=None) for labels in groups]
+    pictures = _run(model, unboxed, detect=True, threshold=detection.LOWEST_THRESHOLD, detect_every=1)
     pairs: list[Pair] = []
     objects: list[Sample] = []
-    for rows, labels in zip(pictures, by_picture.values(), strict=True):
+    for rows, labels in zip(pictures, groups, strict=True):
         if rows[0].status == "error":
             pairs.append((rows[0], None))
             continue

@@ -43,7 +43,7 @@ def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour 
 
     if ring:
         ellipse = fixed(on_ground(np.arange(0, 360, 6)))
-        cv2.polylines(pixels, ellipse, True, _OUTLINE, thickness + 2, cv2.LINE_AA, _SHIFT)
+        cv2.polylines(pixels, ellipse, True, _OUTLINE, 2 * thickness + 1, cv2.LINE_AA, _SHIFT)
         cv2.polylines(pixels, ellipse, True, (255, 255, 255), thickness, cv2.LINE_AA, _SHIFT)
     tip = on_ground(azimuth_deg)
     length = np.linalg.norm(tip)

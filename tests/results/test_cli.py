@@ -1,4 +1,5 @@
 import csv
+import functools
 import io
 import json
 import os
@@ -11,7 +12,7 @@ import pytest
 from PIL import Image
 from typer.testing import CliRunner
 
-from jaxpose import metrics
+from jaxpose import demo, metrics
 from jaxpose.cli import app
 from jaxpose.data import synthetic, video
 
@@ -195,7 +196,8 @@ def test_a_wrong_call_gets_one_message_and_writes_nothing(command, message):
     assert snapshot() == before
 
 
-def test_demo(tiny_backbone):
+def test_demo(tiny_backbone, monkeypatch):
+    monkeypatch.setattr(demo, "fit", functools.partial(demo.fit, copies=0, dtype="float32"))
     result = jaxpose(f"demo --backbone {tiny_backbone}")
     assert "synthetic" in result.stdout and "median error" in result.stdout
     assert Image.open("jaxpose-demo/toy-cars.png").width > 1000

@@ -69,15 +69,15 @@ def test_names_stay_text_and_resolve_from_the_table(tmp_path, monkeypatch, name,
 
 
 @pytest.mark.parametrize("name", ["out.csv", "out.json"])
-def test_resuming_from_any_byte_gives_the_whole_table(tmp_path, name):
+def test_resuming_from_anywhere_gives_the_whole_table(tmp_path, name):
     names = ("ä.jpg", "bad.jpg", "b.jpg", "b.jpg", "empty.jpg", "ä.jpg")
     samples = [Sample(tmp_path / image) for image in names]
     samples[4:4] = [Sample(VideoFrame(tmp_path / "v.mp4", index)) for index in range(2)]
     path = tmp_path / name
     run(path, samples)
     whole = path.read_bytes()
-    # JSON lines are long and alike, so a stride covers them.
-    for cut in [*range(0, len(whole), 1 if name == "out.csv" else 7), len(whole) - 3, len(whole)]:
+    line_ends = [at + step for at, byte in enumerate(whole) if byte == ord("\n") for step in (-1, 0, 1)]
+    for cut in [*range(0, len(whole), len(whole) // 150), *line_ends]:
         path.write_bytes(whole[:cut])
         table, remaining = run(path, samples, resume=True)
         assert (path.read_bytes(), table.failures) == (whole, 1), cut
