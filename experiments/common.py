@@ -10,11 +10,11 @@ from pathlib import Path
 from jaxpose.errors import InputError
 
 
-def parser(description: str | None) -> argparse.ArgumentParser:
+def parser(description: str | None, presets: Sequence[str] = ("paper", "default")) -> argparse.ArgumentParser:
     """Arguments that every experiment takes. `settings` is a list of (key, value)."""
     arguments = argparse.ArgumentParser(description=description)
     arguments.add_argument("data", type=Path, metavar="DATA", help="the folder that holds the data sets")
-    arguments.add_argument("--preset", default="paper", choices=["paper", "default"], help="the settings to start from")
+    arguments.add_argument("--preset", default=presets[0], choices=presets, help="the settings to start from")
     arguments.add_argument(
         "--set", dest="settings", action="append", default=[], type=_setting, metavar="KEY=VALUE", help="change one"
     )

@@ -9,6 +9,7 @@ import pytest
 from safetensors.numpy import save_file
 
 import jaxpose
+from jaxpose import weights
 from jaxpose.data import synthetic
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
@@ -83,3 +84,17 @@ def tiny_backbone(tmp_path_factory):
 def tiny_model(tiny_backbone):
     """Fitted on toy cars 0 to 4, at 24 views each."""
     return jaxpose.fit(synthetic.turntable(range(5), 24), backbone=tiny_backbone, copies=0, dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def pretrained(missing_peer):
+    """The folder of a hub model, downloaded if need be."""
+
+    def fetch(name):
+        try:
+            weights.config(name)
+            return weights.locate(name).parent
+        except jaxpose.InputError as error:
+            missing_peer(str(error))
+
+    return fetch

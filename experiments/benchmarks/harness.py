@@ -80,7 +80,7 @@ def run(case: Case) -> list[str]:
     ours = first["ours"]
     return [
         f"| {case.work} | {name} | {median['ours']:.3g} | {median[name]:.3g} | {median[name] / median['ours']:.2f}x "
-        f"| {max(0.0, ours.seconds - median['ours']):.1f} | {ours.peak_megabytes:.0f} / {first[name].peak_megabytes:.0f} "
-        f"| {case.agree(ours.output, first[name].output)} |"
+        f"| {max(0.0, ours.seconds - median['ours']):.1f} | {ours.peak_megabytes:.0f} / "
+        f"{first[name].peak_megabytes:.0f} | {case.agree(ours.output, first[name].output)} |"
         for name in case.peers
     ]

@@ -45,7 +45,11 @@ def targets(
     A bump is a wide Gaussian, which pools the evidence for a side, plus a low, narrow one, which pins the angle.
     """
     orders = np.tile(np.arange(1, harmonics + 1), 2)[None]
-    wide, narrow = (np.exp(-0.5 * (orders * np.deg2rad(width)) ** 2) for width in (width_deg, width_deg / 3))
+    # Bumps narrower than half the labels' spacing would not merge, and answers would stick to the labelled angles.
+    labelled = np.unique(np.round(np.asarray(azimuth_deg)) % 360)
+    spacing = np.median(np.diff(labelled, append=labelled[0] + 360))
+    widths = width_deg, np.clip(0.55 * spacing, width_deg / 3, width_deg)
+    wide, narrow = (np.exp(-0.5 * (orders * np.deg2rad(width)) ** 2) for width in widths)
     spectrum = wide / wide.sum() + 0.3 * narrow / narrow.sum()
     blur = np.sinc(orders * np.reshape(spread_deg, (-1, 1)) / 180)
     return (basis(np.asarray(azimuth_deg), harmonics) * blur * 2 * spectrum / spectrum.sum()).astype(np.float32)

@@ -22,8 +22,8 @@ from jaxpose.pipeline.fingerprints import fingerprints
 MIN_SAMPLES = 4
 _HELD_OUT = {
     "instance": "on instances left out of training",
-    "image": "on pictures left out of training. This is optimistic if an object appears in several pictures, since no "
-    "instance is named; an `instance` column keeps each object's pictures together",
+    "image": "on pictures left out of training. No instance is named, so this is optimistic if an object "
+    "appears in several pictures. An `instance` column keeps each object's pictures together",
     "angle": "on views left out of training. This is optimistic for other objects, since the data show a single instance",
 }
 

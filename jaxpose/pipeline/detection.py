@@ -129,7 +129,8 @@ def _cached(samples: Sequence[Sample], category: str) -> list[Found]:
     )
     folder = platformdirs.user_cache_path("jaxpose") / "detections" / hashlib.sha256(recipe.encode()).hexdigest()[:16]
     paths = [folder / f"{fingerprint:016x}.npy" for fingerprint in fingerprints(samples)]
-    results = {path: np.load(path) for path in paths if path.is_file()}
+    # Hosts must all search the same pictures, whatever their caches hold.
+    results = {path: np.load(path) for path in paths if path.is_file() and jax.process_count() == 1}
     missing = {path: Sample(sample.image) for path, sample in zip(paths, samples, strict=True) if path not in results}
     if missing:
         opened = crops.pictures(missing.values(), lambda _, width, height: scale_for(width, height))

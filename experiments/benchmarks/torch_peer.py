@@ -1,0 +1,71 @@
+"""The PyTorch script that a user would write: transformers' DINOv2-small, and ridge regression onto bumps.
+
+python -m experiments.benchmarks.torch_peer HEAD.pt PICTURE
+"""
+
+import sys
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image
+from transformers import Dinov2Model
+
+DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
+BATCH = 128 if DEVICE == "cuda" else 16
+IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
+
+
+def standardised(pixels: np.ndarray, statistics: Sequence[Sequence[float]], dtype: torch.dtype) -> torch.Tensor:
+    mean, deviation = torch.tensor(statistics, device=DEVICE) * 255
+    return ((torch.from_numpy(pixels).to(DEVICE) - mean) / deviation).permute(0, 3, 1, 2).to(dtype)
+
+
+def dinov2(dtype: torch.dtype) -> Dinov2Model:
+    return Dinov2Model.from_pretrained("facebook/dinov2-small", dtype=dtype, local_files_only=True).to(DEVICE).eval()
+
+
+class Ridge:
+    def __init__(self, size: tuple[int, int] = (224, 224), dtype: torch.dtype = torch.float32) -> None:
+        self.size, self.dtype, self.network = size, dtype, dinov2(dtype)
+        self.head: dict[str, torch.Tensor] = {}
+
+    @torch.inference_mode()
+    def features(self, pictures: Sequence[Path | Image.Image], *, mirrored: bool = False) -> Iterator[torch.Tensor]:
+        def crop(picture: Path | Image.Image) -> np.ndarray:
+            image = Image.open(picture).convert("RGB") if isinstance(picture, Path) else picture
+            return np.asarray(image.resize(self.size, Image.Resampling.BILINEAR))[:, :: -1 if mirrored else 1]
+
+        with ThreadPoolExecutor() as pool:
+            crops = pool.map(crop, pictures)
+            for start in range(0, len(pictures), BATCH):
+                batch = np.stack([next(crops) for _ in pictures[start : start + BATCH]])
+                yield self.network(standardised(batch, IMAGENET, self.dtype))[0][:, 1:].flatten(1).float()
+
+    def fit(self, pictures: Sequence[Path], azimuths: Sequence[float]) -> "Ridge":
+        features = torch.cat([*self.features(pictures), *self.features(pictures, mirrored=True)])
+        mean = features.mean(0)
+        features = torch.nn.functional.normalize(features - mean)
+        angles = torch.tensor([*azimuths, *(-azimuth for azimuth in azimuths)], device=DEVICE)
+        # A Fourier basis holds the bumps in 32 columns, where a column a degree would slow the peer down.
+        orders = torch.arange(1, 17, device=DEVICE)
+        phases = [torch.deg2rad(x[:, None] * orders) for x in (angles, torch.arange(360.0, device=DEVICE))]
+        labels, grid = (torch.cat([x.cos(), x.sin()], 1) * torch.exp(-((orders * 0.13) ** 2)).repeat(2) for x in phases)
+        dual = torch.linalg.solve(features @ features.T + 0.1 * torch.eye(len(features), device=DEVICE), labels)
+        self.head = {"mean": mean, "kernel": features.T @ dual, "grid": grid}
+        return self
+
+    def predict(self, pictures: Sequence[Path | Image.Image]) -> np.ndarray:
+        head = self.head
+        best = [
+            ((batch - head["mean"]) @ head["kernel"] @ head["grid"].T).argmax(1) for batch in self.features(pictures)
+        ]
+        return torch.cat(best).cpu().numpy()
+
+
+if __name__ == "__main__":
+    peer = Ridge()
+    peer.head = torch.load(sys.argv[1])
+    print(peer.predict([Path(sys.argv[2])])[0])

@@ -1,0 +1,55 @@
+"""The default method on each data set: fitted on its one training table, and measured on its test table."""
+
+import argparse
+import dataclasses
+from collections.abc import Iterator
+
+import jaxpose
+from experiments import common
+from jaxpose.data.sources import read_labelled
+
+# The training table, the test table, and degrees added to every label.
+RUNS = {
+    "epfl-cars": ("epfl-cars/train", "epfl-cars/test", 0),
+    "epfl-cars+35": ("epfl-cars/train", "epfl-cars/test", 35),
+    "faces": ("faces/aflw-train", "faces/afw-test", 0),
+    **{name: (f"eth80/{name}-train", f"eth80/{name}-test", 0) for name in ("cow", "cup")},
+    **{name: (f"pascal3d/{name}-train", f"pascal3d/{name}-val", 0) for name in ("car", "bus", "bicycle")},
+}
+HEADER = ("data", "objects", "mean", "median", "within 15", "within 30", "MPPE, 36 bins", "calibration error")
+
+
+def figures(result: jaxpose.Evaluation) -> list[str]:
+    shares = (result.within(15), result.within(30), result.mppe(36))
+    return [
+        str(result.count),
+        *(f"{error:.1f}" for error in (result.mean_error, result.median_error)),
+        *(f"{100 * share:.1f}" for share in shares),
+        f"{result.calibration_error:.3f}",
+    ]
+
+
+def main(arguments: argparse.Namespace) -> None:
+    def rows() -> Iterator[list[str]]:
+        for name in arguments.only or RUNS:
+            *tables, shift = RUNS[name]
+            train, test = (
+                [
+                    dataclasses.replace(sample, azimuth_deg=(sample.azimuth_deg + shift) % 360)
+                    for sample in read_labelled([arguments.data / f"{table}.csv"])
+                ]
+                for table in tables
+            )
+            preset = None if arguments.preset == "default" else arguments.preset
+            yield [
+                name,
+                *figures(jaxpose.evaluate(jaxpose.fit(train, preset=preset, **dict(arguments.settings)), test)),
+            ]
+
+    common.print_table("Given boxes, difficult objects left out", HEADER, rows())
+
+
+if __name__ == "__main__":
+    parser = common.parser(__doc__, presets=("default", "accurate"))
+    parser.add_argument("--only", nargs="+", choices=RUNS)
+    common.run(parser, main)

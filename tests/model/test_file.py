@@ -1,0 +1,89 @@
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from safetensors.numpy import load_file, save_file
+
+import jaxpose
+from jaxpose import InputError
+from jaxpose.data import synthetic
+from jaxpose.model import describe, file
+
+CAR = synthetic.render(7, 100.0)
+
+
+@pytest.fixture(scope="module")
+def saved(tiny_model, tmp_path_factory):
+    path = tmp_path_factory.mktemp("model") / "toy.safetensors"
+    tiny_model.save(path)
+    return path
+
+
+def test_a_model_comes_back_whole(tiny_model, saved):
+    loaded = jaxpose.load(saved)
+    assert loaded.info == tiny_model.info
+    np.testing.assert_array_equal(loaded.predict(CAR).density, tiny_model.predict(CAR).density)
+    assert loaded.seen(synthetic.turntable([4, 5], 24)) == 24
+
+
+def test_the_backbone_may_move_but_not_change(saved, tiny_backbone, tiny_model, tmp_path):
+    moved = shutil.copytree(tiny_backbone, tmp_path / "moved")
+    assert jaxpose.load(saved, backbone=moved).predict(CAR).azimuth == tiny_model.predict(CAR).azimuth
+    arrays = load_file(moved / "model.safetensors")
+    save_file({**arrays, "layernorm.bias": arrays["layernorm.bias"] + 1}, moved / "model.safetensors")
+    with pytest.raises(InputError, match="checksum"):
+        jaxpose.load(saved, backbone=moved)
+
+
+def test_newer_foreign_missing_and_oversized_files_are_named(saved, tiny_model, tiny_backbone, tmp_path, monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(file, "FORMAT_VERSION", 99)
+        tiny_model.save(tmp_path / "newer")
+    for path, message in (
+        (tmp_path / "newer", "Upgrade jaxpose"),
+        (tiny_backbone / "model.safetensors", "not a jaxpose model"),
+        (tmp_path / "absent", "car, face"),
+    ):
+        with pytest.raises(InputError, match=message):
+            jaxpose.load(path)
+    monkeypatch.setattr(file, "MAX_BYTES", 100)
+    with pytest.raises(InputError, match="limit"):
+        jaxpose.load(saved)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None)
+@given(place=st.floats(0, 0.999), in_header=st.booleans(), cut=st.booleans(), bit=st.integers(0, 7))
+def test_any_damage_is_an_error_or_changes_nothing(saved, place, in_header, cut, bit):
+    content = bytearray(saved.read_bytes())
+    index = int(place * (8 + int.from_bytes(content[:8], "little") if in_header else len(content)))
+    content[index] ^= 1 << bit
+    damaged = saved.with_name("damaged")
+    damaged.write_bytes(content[:index] if cut else content)
+    try:
+        info = describe(damaged)
+    except InputError as error:
+        assert "damaged" in str(error)
+    else:
+        assert in_header and not cut and info == describe(saved)
+
+
+def test_an_interrupted_save_leaves_the_previous_model(tiny_model, saved, monkeypatch):
+    def interrupt(path, content):
+        with path.open("wb") as output:
+            output.write(content[:100])
+        raise KeyboardInterrupt
+
+    before = saved.read_bytes(), set(saved.parent.iterdir())
+    monkeypatch.setattr(Path, "write_bytes", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        tiny_model.save(saved)
+    assert (saved.read_bytes(), set(saved.parent.iterdir())) == before
+
+
+@pytest.mark.parametrize("name", ["car", "face"])
+def test_ready_models_are_small_and_state_their_terms(name):
+    assert file.locate(name).stat().st_size <= 15e6
+    assert describe(name)["category"] == name and "research" in describe(name)["terms"]
