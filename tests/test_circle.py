@@ -55,7 +55,7 @@ def test_the_runner_up_is_the_second_peak_and_the_seam_is_no_edge():
 
 
 def test_a_flat_score_gives_a_finite_answer_and_gradient():
-    value, gradient = jax.value_and_grad(lambda c: best(c).azimuth_deg)(jnp.zeros(32))
+    value, gradient = jax.jit(jax.value_and_grad(lambda c: best(c).azimuth_deg))(jnp.zeros(32))
     assert np.isfinite(value) and np.isfinite(gradient).all()
 
 
@@ -64,8 +64,8 @@ def test_the_refined_angle_has_the_implicit_derivative():
         return circle.maximise(lambda a: circle.kernel(a, centre, 20.0) + circle.kernel(a, 110.0, 20.0)).azimuth_deg
 
     # Two equal bumps peak half way between them.
-    assert jax.grad(peak)(100.3) == pytest.approx(0.5, abs=1e-2)
-    assert jax.jacfwd(peak)(100.3) == pytest.approx(0.5, abs=1e-2)
+    assert jax.jit(jax.grad(peak))(100.3) == pytest.approx(0.5, abs=1e-2)
+    assert jax.jit(jax.jacfwd(peak))(100.3) == pytest.approx(0.5, abs=1e-2)
 
 
 def test_candidates_turn_refinement_off():

@@ -28,9 +28,9 @@ def basis(azimuth_deg: Array | np.ndarray, harmonics: int) -> Array | np.ndarray
 
 
 def score(
-    coefficients: Float[Array, " coefficients"], azimuth_deg: Float[ArrayLike, "*shape"]
+    coefficients: Float[ArrayLike, " coefficients"], azimuth_deg: Float[ArrayLike, "*shape"]
 ) -> Float[Array, "*shape"]:
-    return jnp.dot(basis(jnp.asarray(azimuth_deg), len(coefficients) // 2), coefficients, precision="highest")
+    return jnp.dot(basis(jnp.asarray(azimuth_deg), np.size(coefficients) // 2), coefficients, precision="highest")
 
 
 def targets(

@@ -4,7 +4,7 @@ A head brings a block solver: `solve(gram, targets, offset, strength) -> Solutio
 offset`. Rows whose targets are all zero take no part. Few samples are one block. Many are streamed block by block.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
@@ -136,31 +136,32 @@ def solve_streamed(
     targets: np.ndarray,
     strength: float,
     *,
-    tolerance: float = 0.02,
-    max_passes: int = 50,
+    tolerance: float = 0.05,
+    max_passes: int = 30,
     on_block: Callable[[int], None] = lambda rows: None,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
-    """The kernel, the bias and whether they converged, by block coordinate ascent. Memory is linear in the rows.
+    """The kernel, the bias and whether they converged, by block coordinate ascent, holding one block at a time.
 
     It stops when a whole pass moves the outputs by less than `tolerance`, relative to the targets.
     """
     random = np.random.default_rng(0)
-    # Shuffled blocks each resemble the whole set, which is what makes few passes enough.
-    blocks: Sequence[np.ndarray] = np.array_split(random.permutation(len(rows)), -(-len(rows) // design.tile[0]))
-    grams = [design.gram(rows[block]) for block in blocks]
     dual = np.zeros(targets.shape, np.float32)
     kernel, bias = np.zeros((design.width, targets.shape[1]), np.float32), np.zeros(targets.shape[1], np.float32)
     for _ in range(max_passes):
-        moved, solved = 0.0, True
-        for index in random.permutation(len(blocks)):
-            block, gram = blocks[index], grams[index]
+        # Fixed blocks could keep their Gram matrices, but would undo each other's work for hundreds of passes.
+        blocks = np.array_split(random.permutation(len(rows)), -(-len(rows) // design.tile[0]))
+        moved, solved, mean_kernel, mean_bias = 0.0, True, np.zeros_like(kernel), np.zeros_like(bias)
+        for block in blocks:
+            gram = design.gram(rows[block])
             offset = design.outputs(rows[block], kernel, bias) - gram @ dual[block]
             update, converged = solve_block(solve, gram, targets[block], offset, strength)
             step = update - dual[block]
             kernel_step, bias_step = design.weights(rows[block], step)
             kernel, bias, dual[block] = kernel + kernel_step, bias + bias_step, update
+            # The mean over a pass cancels each step's lean toward its own block.
+            mean_kernel, mean_bias = mean_kernel + kernel / len(blocks), mean_bias + bias / len(blocks)
             moved, solved = moved + float(np.sum(np.square(gram @ step))), solved and converged
             on_block(len(block))
         if moved <= tolerance**2 * np.sum(np.square(targets)):
-            return kernel, bias, solved
-    return kernel, bias, False
+            return mean_kernel, mean_bias, solved
+    return mean_kernel, mean_bias, False

@@ -23,8 +23,7 @@ from jaxpose.pipeline.views import Views
 AXIS_SNAP_DEG = 3.0
 # The share of held-out mirror images that must agree on the axis. Chance is about a tenth.
 AXIS_AGREEMENT = 0.25
-# Mirrored views stay unless they raise the held-out loss by more than this factor, which noise does not.
-MIRROR_MARGIN = 1.03
+MIRROR_MARGIN = 0.03
 
 
 class Folds(NamedTuple):
@@ -113,6 +112,12 @@ def find_axis(truth_deg: np.ndarray, mirrored_answer_deg: np.ndarray) -> tuple[f
     return (0.0 if circle.distance(axis_deg, 0, symmetry=2) <= AXIS_SNAP_DEG else axis_deg), float(agree.mean())
 
 
+def _harmless(mirrored: np.ndarray, plain: np.ndarray) -> bool:
+    """Whether the folds' losses rise by no more than a margin and their own noise."""
+    harm = mirrored - plain
+    return bool(harm.mean() <= MIRROR_MARGIN * plain.mean() + harm.std() / np.sqrt(max(len(harm) - 1, 1)))
+
+
 def _descend(loss: Callable[[int], float], start: int, count: int) -> int:
     """Walk downhill from an index. The loss has one valley, so this saves fitting the far candidates."""
     while (best := min((i for i in (start, start - 1, start + 1) if 0 <= i < count), key=loss)) != start:
@@ -141,10 +146,12 @@ def select(views: Views, folds: Folds, key: Array) -> tuple[Selection, Learner]:
             advance(1)
             return _cross_validate(views, learner, fold, axis_deg, learner.strengths[strength])
 
-        def loss(axis_deg: float | None, strength: int) -> float:
+        def losses(axis_deg: float | None, strength: int) -> np.ndarray:
+            """One a fold. The root weighs many small errors against a few flips, whose number is noisy."""
             held = trial(axis_deg, strength)
-            # The root weighs many small errors against a few flips, whose number is noisy.
-            return float(np.mean(np.sqrt(held.error_deg[~views.mirrored[held.rows]])))
+            real = ~views.mirrored[held.rows]
+            roots, of_view = np.sqrt(held.error_deg[real]), fold[held.rows[real]]
+            return np.array([roots[of_view == one].mean() for one in np.unique(of_view)])
 
         middle = len(learner.strengths) // 2
         axis_deg = method.axis_deg if method.mirror == "on" else None
@@ -152,9 +159,9 @@ def select(views: Views, folds: Folds, key: Array) -> tuple[Selection, Learner]:
             held = trial(None, middle)
             asked = views.mirrored[held.rows] & (views.copy[held.rows] == 0)
             found, agreement = find_axis(-truth.azimuth_deg[held.rows[asked]], held.answer_deg[asked] * method.symmetry)
-            if agreement >= AXIS_AGREEMENT and loss(found, middle) <= MIRROR_MARGIN * loss(None, middle):
+            if agreement >= AXIS_AGREEMENT and _harmless(losses(found, middle), losses(None, middle)):
                 axis_deg = found
-        strength = _descend(functools.partial(loss, axis_deg), middle, len(learner.strengths))
+        strength = _descend(lambda index: losses(axis_deg, index).mean(), middle, len(learner.strengths))
         held = trial(axis_deg, strength)
 
     real = ~views.mirrored[held.rows]

@@ -60,8 +60,10 @@ def test_log_density_is_pure_and_differentiable_down_to_the_pixels(tiny_model):
     ):
         both = jax.jit(jax.value_and_grad(function))
         gradient = both(pixels)[1]
-        step = gradient / jnp.abs(gradient).max()
-        assert (both(pixels + step)[0] - both(pixels - step)[0]) / 2 == pytest.approx(jnp.vdot(gradient, step), rel=0.1)
+        step = 0.1 * gradient / jnp.abs(gradient).max()
+        assert (both(pixels + step)[0] - both(pixels - step)[0]) / 2 == pytest.approx(
+            float(jnp.vdot(gradient, step)), rel=0.1
+        )
 
 
 def test_tuning_learns_and_survives_the_file(tiny_backbone, tmp_path):

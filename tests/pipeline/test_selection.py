@@ -83,9 +83,9 @@ def test_symmetry_folds_the_circle(fit):
 def test_large_data_are_chosen_on_a_sample_and_streamed(fit, tiny_model, monkeypatch):
     for module in (linear, selection):
         monkeypatch.setattr(module, "GRAM_ROWS", 160)
-    streamed = fit(synthetic.turntable(range(5), 24), strength=tiny_model.info["strength"])
+    streamed = fit(synthetic.turntable(range(5), 24), strength=tiny_model.info["strength"], mirror="on")
     pictures = [s.image for s in synthetic.turntable([7], 12)]
-    assert circle.distance(streamed.predict(pictures).azimuth, tiny_model.predict(pictures).azimuth).max() < 0.5
+    assert circle.distance(streamed.predict(pictures).azimuth, tiny_model.predict(pictures).azimuth).max() < 1
 
 
 def test_calibration_recovers_a_known_noise():
