@@ -3,6 +3,7 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 
@@ -17,7 +18,7 @@ BINS = 4
 
 
 def _errors_with_prior(model: jaxpose.Model, samples: Sequence[Sample], bins: np.ndarray) -> np.ndarray:
-    assert isinstance(method := model.method, Generative)
+    method = cast(Generative, model.method)
     answers = [
         method.explain(model.params, model.prepare(sample.image, sample.box), prior).best.azimuth_deg
         for sample, prior in zip(samples, np.eye(BINS)[bins], strict=True)

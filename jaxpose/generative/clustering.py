@@ -36,7 +36,9 @@ def alignment(first: Track, second: Track, *, width_deg: ArrayLike) -> Float[Arr
 
 
 @partial(jax.jit, static_argnames="views")
-def _edges(regressors: Regressors, block: Array, window: Array, width_deg: float, views: int) -> tuple[Array, Array]:
+def _edges(
+    regressors: Regressors, block: Array, window: Array, width_deg: ArrayLike, views: int
+) -> tuple[Array, Array]:
     """Each track's neighbours in a window, chosen by mean descriptor, and its alignment with them."""
     tracks, means = take(regressors, block, views), jnp.asarray(regressors.means)[window].astype(float)
     neighbours = window[nearest(tracks.mean, means, min(NEIGHBOURS + 1, len(window)))]

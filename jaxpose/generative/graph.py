@@ -134,7 +134,11 @@ def _implicit_derivative(
         # The last term lifts the zero eigenvalue along x, which leaves the solution as it is.
         return direction - _times(matrix, direction) / scale + vector * jnp.sum(vector * direction)
 
-    d_vector, _ = cg(deflated, (pushed - d_value * vector) / scale, tol=tolerance, maxiter=max_iterations)
+    def solve(times: Callable[[Array], Array], target: Array) -> Array:
+        return cg(times, target, tol=tolerance, maxiter=max_iterations)[0]
+
+    # `cg` alone cannot be transposed, which reverse mode needs.
+    d_vector = jax.lax.custom_linear_solve(deflated, (pushed - d_value * vector) / scale, solve, symmetric=True)
     return (vector, value, residual), (d_vector, d_value, jnp.zeros_like(residual))
 
 

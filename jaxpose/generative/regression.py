@@ -79,7 +79,7 @@ def take(regressors: Regressors, index: Array, views: int) -> Track:
 
 
 @jax.jit
-def _fit_batch(angles_deg: Array, descriptors: Array, valid: Array, width_deg: float, ridge: float) -> Track:
+def _fit_batch(angles_deg: Array, descriptors: Array, valid: Array, width_deg: ArrayLike, ridge: ArrayLike) -> Track:
     return jax.vmap(lambda *track: fit_track(*track, width_deg=width_deg, ridge=ridge))(angles_deg, descriptors, valid)
 
 

@@ -26,13 +26,14 @@ MAX_ASPECT = 4.0
 # The affinity matrix has the square of this many entries.
 MAX_CANDIDATES = 5000
 PCA_CROPS = 128
+BACKBONE = "facebook/dinov2-small"
 
 
 @dataclass(frozen=True, kw_only=True)
 class Generative(Method, generative.Settings):
     name = "generative"
     # A crop's temporaries fill a CPU's cache, so batches only slow it down.
-    heavy: ClassVar[bool] = True
+    heavy = True
     presets: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "paper": {
             "printed": True,
@@ -47,11 +48,11 @@ class Generative(Method, generative.Settings):
             "mirror": "off",
         }
     }
-
+    # The name `features` is taken by the function.
     aliases: ClassVar[Mapping[str, str]] = {"features": "descriptors"}
 
     descriptors: Literal["sift", "vit"] = "sift"
-    backbone: str = "facebook/dinov2-small"
+    backbone: str = BACKBONE
     # For SIFT, a crop keeps its shape and has about this many pixels squared.
     size: int = 180
     # SIFT features at detected keypoints, and features on a grid. None suits an instance or a class.
@@ -67,6 +68,7 @@ class Generative(Method, generative.Settings):
     def __post_init__(self) -> None:
         Method.__post_init__(self)
         generative.Settings.__post_init__(self)
+        self.require(self.descriptors == "vit" or self.backbone == BACKBONE, "a backbone needs features=vit")
         self.require(64 <= self.size <= 1024, "size must be from 64 to 1024")
         self.require(self.aspect is None or 1 / MAX_ASPECT <= self.aspect <= MAX_ASPECT, "aspect must be from 1/4 to 4")
         self.require(0 <= self._dimensions <= 128, "dimensions must be from 0 to 128")
@@ -80,7 +82,7 @@ class Generative(Method, generative.Settings):
     def _counts(self) -> tuple[int, int]:
         """Of detected and of evenly spread features. Corners pin one object's angle; a grid helps across a class."""
         if self.descriptors == "vit":
-            return 0, 160 if self.grid is None else self.grid
+            return 0, self.grid or 160
         keypoints, grid = (320, 0) if self.single else (96, 192)
         return keypoints if self.keypoints is None else self.keypoints, grid if self.grid is None else self.grid
 
@@ -142,7 +144,7 @@ class Generative(Method, generative.Settings):
             inputs = Keypoints(tokens.reshape(-1, width), locations, jnp.ones(rows * columns, bool))
         if params.encoder is None:
             return inputs
-        white = project(params.encoder, inputs.descriptors)
+        white = project(params.encoder, jnp.asarray(inputs.descriptors))
         return inputs._replace(descriptors=white / jnp.sqrt(jnp.sum(white**2, axis=1, keepdims=True) + 1e-12))
 
     def stored(self, features: Keypoints) -> Keypoints:

@@ -13,6 +13,9 @@ from jaxpose.data import images
 from jaxpose.data.samples import Sample
 from jaxpose.generative import Estimate
 
+# Between drawn features, as a share of the box.
+SPACING = 0.08
+
 
 def plot_matching(query: Sample, estimate: Estimate, *, views: Sequence[Sample] = (), count: int = 20) -> Figure:
     """The query, and beside it the model at the best and at the rival pose. Matches share a colour and a number.
@@ -21,8 +24,8 @@ def plot_matching(query: Sample, estimate: Estimate, *, views: Sequence[Sample] 
     the one nearest each pose stands in for it. In the rival's panel, a match that is much less likely is hollow.
     """
     support = np.asarray(estimate.best.log_support)
-    shown = np.argsort(-support)[: min(count, np.isfinite(support).sum())]
     locations = np.asarray(estimate.query_locations)
+    shown = _spaced(locations, np.argsort(-support)[: np.isfinite(support).sum()])[:count]
     # Colours run from left to right, so a mirrored layout shows as a reversed rainbow.
     shown = shown[np.argsort(locations[shown, 0])]
     figure, axes = pyplot.subplots(1, 3, figsize=(12, 3.4), layout="constrained")
@@ -39,6 +42,15 @@ def plot_matching(query: Sample, estimate: Estimate, *, views: Sequence[Sample] 
             f"{name} at {azimuth_deg:.0f}°, score {float(matching.score):.1f}",
         )
     return figure
+
+
+def _spaced(locations: np.ndarray, order: np.ndarray) -> np.ndarray:
+    """Leave out each feature that lies on top of an earlier one."""
+    kept: list[int] = []
+    for index in order:
+        if np.all(np.linalg.norm(locations[kept] - locations[index], axis=1) > SPACING):
+            kept.append(index)
+    return np.array(kept, int)
 
 
 def _crop(sample: Sample) -> np.ndarray:

@@ -1,0 +1,75 @@
+import dataclasses
+
+import jax
+import matplotlib
+import numpy as np
+import pytest
+
+import jaxpose
+from jaxpose import InputError, circle, methods, metrics
+from jaxpose.data import synthetic
+from jaxpose.methods.base import Params
+from jaxpose.pipeline import views
+from jaxpose.report.matching import plot_matching
+
+TRAIN = synthetic.turntable([0], 30)
+
+
+@pytest.fixture(scope="module")
+def model(tmp_path_factory):
+    """One toy car, saved and loaded again."""
+    path = tmp_path_factory.mktemp("generative") / "model.safetensors"
+    jaxpose.fit(TRAIN, method="generative", keypoints=48, size=128, track_views=3, mirror="off").save(path)
+    return jaxpose.load(path)
+
+
+def test_one_object_needs_no_clusters_and_a_blank_picture_gets_no_confidence(model):
+    truth = [41.0, 200.0, 355.0]
+    result = model.predict([*(synthetic.render(0, angle) for angle in truth), np.zeros((40, 60, 3), np.uint8)])
+    assert model.params.head.clusters.members.shape[1] == 1
+    assert metrics.errors(result.azimuth[:3], truth).max() < 4
+    np.testing.assert_allclose(result.density[3], 1 / 360, rtol=1e-4)
+    assert np.isfinite(result.azimuth[3]) and result.confidence[3] < 0.1 < result.confidence[0]
+
+
+def test_the_explanation_agrees_with_the_answer_and_is_drawn(model):
+    matplotlib.use("agg")
+    pixels = synthetic.render(0, 77.0)
+    estimate = model.method.explain(model.params, model.prepare(pixels))
+    assert circle.distance(estimate.best.azimuth_deg, model.predict([pixels] * 4).azimuth[0]) < 0.5
+    figure = plot_matching(jaxpose.Sample(pixels), estimate, views=TRAIN, count=5)
+    query, matched, _ = (ax.collections[0].get_offsets() for ax in figure.axes)
+    assert len(query) == 5 and np.abs(query - matched).max() < 20
+
+
+def test_a_class_on_patch_tokens(tiny_backbone):
+    method = methods.configure(
+        "generative", {"features": "vit", "backbone": tiny_backbone, "grid": 24, "mirror": "off"}
+    )
+    extracted = views.extract(dataclasses.replace(method, track_views=2), synthetic.turntable(range(4), 16))
+    method, labels = extracted.method, extracted.labels()
+    learner = method.learner(extracted.params, extracted.features, jax.random.key(0))
+    evidence = learner.held_out(labels.select(labels.rows < 48), labels.rows[48:], 1.0)
+    answers = [np.argmax(method.score_evidence(item, circle.GRID_DEG)) for item in evidence]
+    assert not method.single
+    assert np.median(metrics.errors(answers, labels.azimuth_deg[48:], symmetry=2)) < 15
+
+
+def test_the_paper_preset_is_finite_on_a_blank_picture_too():
+    method = methods.configure("generative", {"keypoints": 24, "track_views": 2}, "paper").adapt(aspect=1, instances=1)
+    inputs = jax.tree.map(lambda *rows: np.stack(rows), *(method.prepare(sample.image) for sample in TRAIN))
+    head = jaxpose.generative.fit(inputs, [sample.azimuth_deg for sample in TRAIN], np.zeros(30), method)
+    score = jax.jit(lambda inputs: method.score(Params(head=head), inputs, circle.GRID_DEG))
+    assert circle.distance(np.argmax(score(method.prepare(TRAIN[5].image))), TRAIN[5].azimuth_deg) < 20
+    np.testing.assert_array_equal(score(method.prepare(np.zeros((64, 64, 3), np.uint8))), 0)
+
+
+def test_data_without_instances_are_refused():
+    with pytest.raises(InputError, match="`instance` column"):
+        jaxpose.fit([dataclasses.replace(sample, instance=None) for sample in TRAIN], method="generative")
+
+
+@pytest.mark.parametrize("setting", [{"tau1_deg": 120}, {"tau2": 1}, {"ridge": 0}, {"keypoints": 9000}, {"folds": 1}])
+def test_bad_settings_are_refused(setting):
+    with pytest.raises(InputError, match=next(iter(setting))):
+        methods.configure("generative", setting)
