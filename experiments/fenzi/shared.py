@@ -43,5 +43,9 @@ def without_geometry(model: jaxpose.Model, **settings: Any) -> jaxpose.Model:
     return dataclasses.replace(model, method=dataclasses.replace(model.method, **changes))
 
 
+def azimuths(samples: Sequence[Sample]) -> np.ndarray:
+    return np.array([sample.azimuth_deg for sample in samples], float)
+
+
 def errors(model: jaxpose.Model, samples: Sequence[Sample]) -> np.ndarray:
-    return metrics.errors(model.predict(samples).azimuth, [sample.azimuth_deg for sample in samples])
+    return metrics.errors(model.predict(samples).azimuth, azimuths(samples))

@@ -45,12 +45,13 @@ def leave_one_out(arguments: argparse.Namespace) -> Iterator[list[str]]:
     learner = method.learner(extracted.params, extracted.features, jax.random.key(0))
     car_of_view = np.array([sample.instance for sample in samples])[extracted.sample]
     answer = jax.jit(jax.vmap(lambda item: circle.maximise(functools.partial(method.score_evidence, item)).azimuth_deg))
-    evidence, truth = [], []
+    evidence: list[jax.Array] = []
+    truth: list[float] = []
     for car in np.unique(car_of_view):
         held = car_of_view == car
         rows = np.flatnonzero(held & ~extracted.mirrored & (extracted.copy == 0))[:: arguments.stride]
         evidence.append(learner.held_out(labels.select(~held[labels.rows]), rows, learner.strengths[0]))
-        truth += [samples[index].azimuth_deg for index in extracted.sample[rows]]
+        truth.extend(shared.azimuths(samples)[extracted.sample[rows]])
     yield _row("graph matching", metrics.errors(answer(np.concatenate(evidence)), truth), (15.53, 19.27, 24.53))
 
 

@@ -23,7 +23,7 @@ def _errors_with_prior(model: jaxpose.Model, samples: Sequence[Sample], bins: np
         method.explain(model.params, model.prepare(sample.image, sample.box), prior).best.azimuth_deg
         for sample, prior in zip(samples, np.eye(BINS)[bins], strict=True)
     ]
-    return metrics.errors(answers, [sample.azimuth_deg for sample in samples])
+    return metrics.errors(answers, shared.azimuths(samples))
 
 
 def _rows(arguments: argparse.Namespace) -> Iterator[list[str]]:
@@ -32,7 +32,7 @@ def _rows(arguments: argparse.Namespace) -> Iterator[list[str]]:
     model = jaxpose.load(arguments.model) if arguments.model else shared.fit(arguments, shared.epfl(arguments, "train"))
     plain = shared.without_geometry(model)
     # The paper's classifier is right 96% of the time on its data. The tags themselves stand in for it.
-    bins = circle.bin_index(np.array([sample.azimuth_deg for sample in test]), BINS)
+    bins = circle.bin_index(shared.azimuths(test), BINS)
     for name, errors, paper in (
         ("geometry off", shared.errors(plain, test), 28.5),
         ("geometry off, the true bin as prior", _errors_with_prior(plain, test, bins), 14.7),

@@ -102,7 +102,7 @@ def principal_eigenvector(
 
 
 @partial(jax.custom_jvp, nondiff_argnums=(1, 2))
-def _power_iteration(matrix: Array, tolerance: float, max_iterations: int) -> tuple[Array, Array, Array]:
+def _power_iteration(matrix: Array, tolerance: float, max_iterations: int) -> tuple[Array, ...]:
     def step(state: tuple[Array, ...]) -> tuple[Array, ...]:
         vector, _, _, iteration = state
         product = _times(matrix, vector)
@@ -115,8 +115,8 @@ def _power_iteration(matrix: Array, tolerance: float, max_iterations: int) -> tu
 
     start = jnp.full(len(matrix), len(matrix) ** -0.5, matrix.dtype)
     unknown = jnp.array(jnp.inf, matrix.dtype)
-    vector, value, residual, _ = jax.lax.while_loop(unfinished, step, (start, unknown, unknown, jnp.array(0)))
-    return vector, value, residual
+    state: tuple[Array, ...] = (start, unknown, unknown, jnp.array(0))
+    return jax.lax.while_loop(unfinished, step, state)[:3]
 
 
 @_power_iteration.defjvp

@@ -1,5 +1,6 @@
 """Local features of one picture: the method's input, and SIFT as one way to get it."""
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -7,6 +8,8 @@ import numpy as np
 # The blur of the first level of OpenCV's scale space, and its levels an octave.
 BASE_SIGMA = 1.6
 LEVELS = 3
+# The least size of a keypoint. Its descriptor is six times as wide.
+SIZE = 6.0
 
 
 class Keypoints(NamedTuple):
@@ -26,19 +29,19 @@ def grid_locations(columns: int, rows: int) -> np.ndarray:
     return np.stack([x.ravel(), y.ravel()], axis=1).astype(np.float32)
 
 
-def _upright(x: float, y: float, size: float) -> Any:
+def _upright(place: Sequence[float], size: float) -> Any:
     """A keypoint with no rotation, read from a level of the scale space with under a third of the usual blur."""
     import cv2
 
     octave, level = divmod(max(0, round(LEVELS * np.log2(0.3 * size / 2 / BASE_SIGMA))), LEVELS)
-    return cv2.KeyPoint(x, y, size, 0, 0, octave | level << 8)
+    return cv2.KeyPoint(place[0], place[1], size, 0, 0, octave | level << 8)
 
 
-def sift(pixels: np.ndarray, *, detected: int, grid: int = 0, size: float = 6.0, plain: bool = False) -> Keypoints:
+def sift(pixels: np.ndarray, *, detected: int, grid: int = 0, plain: bool = False) -> Keypoints:
     """SIFT features of a uint8 RGB crop: the strongest `detected` keypoints, then up to `grid` evenly spread ones.
 
-    They are upright RootSIFT, one for each place, half as large again as detected, and at least of `size` (a sixth
-    of the descriptor's width). With `plain`, detected keypoints stay as OpenCV gives them, and there is no root.
+    They are upright RootSIFT, one for each place, half as large again as detected.
+    With `plain`, detected keypoints stay as OpenCV gives them, and there is no root.
     """
     import cv2
 
@@ -47,19 +50,19 @@ def sift(pixels: np.ndarray, *, detected: int, grid: int = 0, size: float = 6.0,
     engine = cv2.SIFT.create(contrastThreshold=0.04 if plain else 0.02)
     points = sorted(engine.detect(grey), key=lambda point: -point.response) if detected else []
     if not plain:
-        points = list({point.pt: _upright(*point.pt, max(1.5 * point.size, size)) for point in points}.values())
+        points = list({point.pt: _upright(point.pt, max(1.5 * point.size, SIZE)) for point in points}.values())
     points = points[:detected]
     if grid:
         columns = int(np.clip(np.sqrt(grid * width / height), 1, grid))
         places = grid_locations(columns, grid // columns) * [width, height] - 0.5
-        points += [_upright(x, y, size) for x, y in places.tolist()]
+        points += [_upright(place, SIZE) for place in places.tolist()]
 
     total = detected + grid
     descriptors, locations = np.zeros((total, 128), np.float32), np.zeros((total, 2), np.float32)
     if points:
-        points, descriptors[: len(points)] = engine.compute(grey, points)
-        locations[: len(points)] = (cv2.KeyPoint.convert(points) + 0.5) / [width, height]
+        descriptors[: len(points)] = engine.compute(grey, points)[1]
+        locations[: len(points)] = (np.array([point.pt for point in points]) + 0.5) / [width, height]
     mass = descriptors.sum(axis=1, keepdims=True)
-    descriptors = descriptors / 512 if plain else np.sqrt(descriptors / np.maximum(mass, 1))
+    scaled = descriptors / 512 if plain else np.sqrt(descriptors / np.maximum(mass, 1))
     # A blank patch has no gradient to describe.
-    return Keypoints(descriptors, locations, (mass[:, 0] > 0) & (np.arange(total) < len(points)))
+    return Keypoints(scaled, locations, mass[:, 0] > 0)

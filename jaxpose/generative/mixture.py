@@ -108,7 +108,7 @@ def match(model: GenerativeModel, keypoints: Keypoints, settings: Settings) -> M
     points = embed(model.space, descriptors, locations)
     candidates = find_candidates(model, Keypoints(points, locations, valid), settings)
     typical = jnp.sum(candidates.distances[:, 0] ** 2, where=valid) / jnp.maximum(jnp.sum(valid), 1)
-    scale = settings.bandwidth * (typical + SMALLEST_ERROR)
+    scale = settings.voting.bandwidth * (typical + SMALLEST_ERROR)
 
     members = jnp.asarray(model.clusters.members)[candidates.clusters].T
     tracks = take(model.regressors, jnp.maximum(members, 0), settings.track_views)
@@ -137,7 +137,7 @@ def log_terms(mixture: Mixture, azimuth_deg: ArrayLike, settings: Settings) -> F
         turn_deg = azimuth_deg - centre_deg
         # `circle.distance` without its remainders, which do not vectorise.
         outside_deg = jnp.maximum(jnp.abs(turn_deg - 360 * jnp.round(turn_deg / 360)) - half_deg, 0)
-        consistency = -((outside_deg / settings.reach_deg) ** 2) / 2
+        consistency = -((outside_deg / settings.voting.reach_deg) ** 2) / 2
     return terms.log_weight - error / 2 + consistency + mixture.candidates.log_probability.T[None]
 
 
@@ -160,7 +160,7 @@ def _pool(logs: Float[Array, " m"], log_means: Float[Array, " m"], valid: Array,
         return jnp.where(jnp.any(valid), jax.nn.logsumexp(jnp.where(valid, logs, IMPOSSIBLE)), 0)
     # On the grid, a likelihood is at most `grid_size` times its mean. The cap guards the angles between.
     ratios = jnp.exp(jnp.minimum(logs - log_means, jnp.log(10.0 * settings.grid_size)))
-    return jnp.sum(jnp.log((ratios + settings.clutter) / (1 + settings.clutter)), where=valid)
+    return jnp.sum(jnp.log((ratios + settings.voting.clutter) / (1 + settings.voting.clutter)), where=valid)
 
 
 def objective(mixture: Mixture, settings: Settings) -> circle.Score:

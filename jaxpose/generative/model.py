@@ -124,4 +124,4 @@ def _balance(centres_deg: np.ndarray) -> np.ndarray:
 
 
 def _mean_of(members: np.ndarray, values: np.ndarray) -> np.ndarray:
-    return np.mean(values[members], axis=1, where=members[..., None] >= 0, dtype=np.float32)
+    return np.asarray(np.mean(values[members], axis=1, where=members[..., None] >= 0, dtype=np.float32))

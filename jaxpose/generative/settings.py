@@ -1,9 +1,17 @@
 """Every choice that the paper leaves open."""
 
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from jaxpose.errors import InputError
+
+
+class Voting(NamedTuple):
+    """The settings of these names, with the defaults filled in."""
+
+    bandwidth: float
+    reach_deg: float
+    clutter: float
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -38,11 +46,11 @@ class Settings:
     # Eq. 10 and 12 as printed. It ignores the three settings below.
     printed: bool = False
     # The variance of a prediction error, as a share of the mean squared distance from a feature to its nearest cluster.
-    bandwidth: float = 0.1
+    bandwidth: float | None = None
     # How far beyond the views of its track a regressor is trusted.
-    reach_deg: float = 12.0
+    reach_deg: float | None = None
     # The odds that a feature is clutter, and says nothing of the pose.
-    clutter: float = 0.3
+    clutter: float | None = None
 
     @property
     def tracks_per_cluster(self) -> int:
@@ -53,13 +61,23 @@ class Settings:
         return self.candidates or (1 if not self.geometry else 2 if self.single else 5)
 
     @property
+    def voting(self) -> Voting:
+        usual = Voting(0.04, 20.0, 0.05) if self.single else Voting(0.1, 12.0, 0.3)
+        return Voting(
+            self.bandwidth or usual.bandwidth, self.reach_deg or usual.reach_deg, self.clutter or usual.clutter
+        )
+
+    @property
     def grid_size(self) -> int:
         """Angles at which the objective is sampled. One object's peaks are narrower than those of a class."""
         return 181 if self.single else 91
 
     def __post_init__(self) -> None:
         positive = "span_deg max_tracks width_deg ridge bandwidth reach_deg clutter"
-        rules = {f"{name} must be above 0": getattr(self, name) > 0 for name in positive.split()} | {
+        rules = {
+            f"{name} must be above 0": getattr(self, name) is None or getattr(self, name) > 0
+            for name in positive.split()
+        } | {
             "span_deg must be at most 120": self.span_deg <= 120,
             "track_views must be from 2 to 32": 2 <= self.track_views <= 32,
             "cluster_size must be from 1 to 64": self.cluster_size is None or 1 <= self.cluster_size <= 64,

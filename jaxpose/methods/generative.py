@@ -88,7 +88,8 @@ class Generative(Method, generative.Settings):
 
     @property
     def _dimensions(self) -> int:
-        return {"sift": 48, "vit": 128}[self.descriptors] if self.dimensions is None else self.dimensions
+        usual = 128 if self.descriptors == "vit" else 0 if self.single else 48
+        return usual if self.dimensions is None else self.dimensions
 
     def adapt(self, *, aspect: float, instances: int) -> Self:
         if not instances:

@@ -61,7 +61,8 @@ def _panel(ax: Axes, pixels: np.ndarray, locations: np.ndarray, filled: np.ndarr
     height, width = pixels.shape[:2]
     ax.imshow(pixels, extent=(0, width, height, 0))
     places, colours = locations * [width, height], colormaps["turbo"](np.linspace(0.1, 0.9, len(locations)))
-    ax.scatter(*places.T, s=130, facecolors=np.where(filled[:, None], colours, 0), edgecolors=colours, linewidths=1.5)
+    faces = np.where(filled[:, None], colours, 0)
+    ax.scatter(places[:, 0], places[:, 1], s=130, facecolors=faces, edgecolors=colours.tolist(), linewidths=1.5)
     for number, (x, y) in enumerate(places, 1):
         ax.text(x, y, str(number), fontsize=7, ha="center", va="center")
     ax.set_title(title, fontsize="medium")
