@@ -66,4 +66,6 @@ def pad(tree: PyTree, length: int) -> PyTree:
 @functools.cache
 def spread(function: Callable[..., Any], static: int = 0) -> Callable[..., Any]:
     """Jit a function of split and replicated arrays, after `static` hashable ones. Every host gets the result."""
-    return jax.jit(function, static_argnums=tuple(range(static)), out_shardings=_sharding())
+    # Searching Triton's matrix kernels makes a GPU compile for longer than most jobs run.
+    options = {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else None
+    return jax.jit(function, static_argnums=tuple(range(static)), out_shardings=_sharding(), compiler_options=options)

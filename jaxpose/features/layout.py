@@ -52,7 +52,6 @@ def pairs(parts: Float[Array, "rows columns parts"]) -> Float[Array, " pairs"]:
     return order * jax.lax.rsqrt(jnp.sum(order**2) + 1e-12)
 
 
-@jax.jit
 def fit_layout(tokens: Float[Array, "n rows columns d"]) -> Layout:
     flat = tokens.reshape(-1, tokens.shape[-1])
     pca = fit_pca(flat, PARTS)

@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxpose import weights
+from jaxpose import devices, weights
 from jaxpose.errors import InputError
 from jaxpose.features import layout
 from jaxpose.features.pca import Pca
@@ -94,7 +94,7 @@ class Vit(LinearMethod):
             return None
         # Always the same shape, so that one compiled program serves any data.
         crops = np.resize(drawn := draw(LAYOUT_CROPS), (LAYOUT_CROPS, *drawn.shape[1:]))
-        return layout.fit_layout(_tokens(backbone, crops))
+        return jax.device_get(devices.spread(_fit_layout)(*devices.replicate((backbone, crops))))
 
     def restore(self, arrays: Mapping[str, Any]) -> Params:
         if self.tuned_blocks:
@@ -124,6 +124,5 @@ class Vit(LinearMethod):
         return super().evidence(params, features)
 
 
-@jax.jit
-def _tokens(net: Dinov2, crops: Array) -> Array:
-    return jax.lax.map(lambda crop: net(crop), crops, batch_size=8)
+def _fit_layout(net: Dinov2, crops: Array) -> layout.Layout:
+    return layout.fit_layout(jax.lax.map(lambda crop: net(crop), crops, batch_size=8))

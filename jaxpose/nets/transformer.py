@@ -37,6 +37,19 @@ def product(a: Array, b: Array, dtype: Any) -> Array:
     return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32, precision=precision)
 
 
+def _attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: bool) -> Array:
+    """All three have the shape (tokens, heads, width)."""
+    if dtype == fast_dtype() == "bfloat16" and jax.device_count() == 1 and "NVIDIA" in jax.devices()[0].device_kind:
+        rounded = (x.astype(dtype) for x in (query, key, value))
+        return jax.nn.dot_product_attention(*rounded, is_causal=causal, implementation="cudnn").astype(jnp.float32)
+    # On a CPU, this order of steps fuses into one kernel, and JAX's own does not.
+    logits = product(query.transpose(1, 0, 2) * query.shape[-1] ** -0.5, key.transpose(1, 2, 0), dtype)
+    if causal:
+        logits = jnp.where(jnp.tri(len(query), dtype=bool)[None], logits, -jnp.inf)
+    weights = jnp.exp(logits - jax.lax.stop_gradient(jnp.max(logits, axis=-1, keepdims=True)))
+    return (product(weights, value.transpose(1, 0, 2), dtype) / jnp.sum(weights, axis=-1, keepdims=True)).swapaxes(0, 1)
+
+
 def gelu(x: Array) -> Array:
     return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
 
@@ -104,15 +117,9 @@ class Block(nnx.Module):
         self.heads, self.activation, self.causal = heads, activation, causal
 
     def attend(self, x: Float[Array, "n d"], dense: Layers) -> Float[Array, "n d"]:
-        dtype = self.query.kernel[...].dtype
         query, key, value = (dense(name, x).reshape(len(x), self.heads, -1) for name in ("query", "key", "value"))
-        logits = product(query.transpose(1, 0, 2) * query.shape[-1] ** -0.5, key.transpose(1, 2, 0), dtype)
-        if self.causal:
-            logits = jnp.where(jnp.tri(len(x), dtype=bool)[None], logits, -jnp.inf)
-        weights = jnp.exp(logits - jax.lax.stop_gradient(jnp.max(logits, axis=-1, keepdims=True)))
-        # Dividing after the product touches n d numbers, not n n.
-        mixed = product(weights, value.transpose(1, 0, 2), dtype) / jnp.sum(weights, axis=-1, keepdims=True)
-        return dense("output", mixed.transpose(1, 0, 2).reshape(x.shape))
+        mixed = _attention(query, key, value, self.query.kernel[...].dtype, causal=self.causal)
+        return dense("output", mixed.reshape(x.shape))
 
     def __call__(self, x: Float[Array, "n d"], dense: Layers | None = None) -> Float[Array, "n d"]:
         dense = dense or (lambda name, x: getattr(self, name)(x))

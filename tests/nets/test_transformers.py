@@ -29,7 +29,7 @@ def test_dinov2_tokens_agree_with_transformers(name, peer, pretrained):
 
 
 def test_owlvit_agrees_with_transformers(peer, pretrained):
-    torch, transformers = peer("torch"), peer("transformers")
+    torch, transformers, folder = peer("torch"), peer("transformers"), pretrained(DETECTOR)
     texts = ["a car", "The INTERIOR of a  café's 4x4", "a close-up of a part of an owl"]
     tokens = transformers.AutoTokenizer.from_pretrained(DETECTOR)(
         texts, padding="max_length", max_length=16, return_tensors="pt"
@@ -38,7 +38,7 @@ def test_owlvit_agrees_with_transformers(peer, pretrained):
 
     pixels = synthetic.render(0, 40.0, size=(768, 768))
     with torch.no_grad():
-        expected = transformers.OwlViTForObjectDetection.from_pretrained(pretrained(DETECTOR))(
+        expected = transformers.OwlViTForObjectDetection.from_pretrained(folder)(
             pixel_values=standardised(torch, pixels, owlvit.CLIP_MEAN, owlvit.CLIP_DEVIATION), **tokens
         )
     embeddings = prompts.embeddings(DETECTOR, texts)
