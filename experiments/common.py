@@ -60,16 +60,9 @@ class Stopwatch:
         self._seconds[name] += time.perf_counter() - start
         self._items[name] += items
 
-    def print(self, paper_seconds: dict[str, float] | None = None) -> None:
-        """`paper_seconds` has the published time for one item, by stage."""
+    def print(self) -> None:
         rows = (
-            (
-                name,
-                str(n := self._items[name]),
-                f"{total:.1f}",
-                f"{total / n:.3g}",
-                str((paper_seconds or {}).get(name, "")),
-            )
+            (name, str(self._items[name]), f"{total:.1f}", f"{total / self._items[name]:.3g}")
             for name, total in self._seconds.items()
         )
-        print_table("Time by stage, compilation included", ("stage", "items", "s", "s an item", "paper"), rows)
+        print_table("Time by stage, compilation included", ("stage", "items", "s", "s an item"), rows)
