@@ -40,7 +40,7 @@ def from_arrays(pictures: Sequence[Sample], given: Any, convention: Convention) 
     if len(arrays) != len(pictures):
         raise InputError(f"There are {len(pictures)} pictures but {len(arrays)} entries of boxes. Give one a picture.")
     samples = []
-    for picture, array in zip(pictures, arrays, strict=True):
+    for index, (picture, array) in enumerate(zip(pictures, arrays, strict=True)):
         if array is None or not array.size:
             samples.append(picture if array is None else _without_object(picture))
         elif array.ndim != 2 or array.shape[1] not in (4, 5):
@@ -48,7 +48,7 @@ def from_arrays(pictures: Sequence[Sample], given: Any, convention: Convention) 
         else:
             scores = array[:, 4].tolist() if array.shape[1] == 5 else [None] * len(array)
             for row, score in zip(array, scores, strict=True):
-                samples.append(replace(picture, box=boxes.corners(row[:4]), score=score))
+                samples.append(replace(picture, box=boxes.corners(row[:4]), score=score, entry=index))
     boxes.check_convention(samples, convention, "boxes")
     return [boxes.convert(sample, convention) for sample in samples]
 
@@ -80,7 +80,7 @@ def _match(pictures: Sequence[Sample], found: Found, path: Path) -> list[Any]:
     keys = [next((key for key in _keys(picture) if key in found), None) for picture in pictures]
     owners: dict[Any, Sample] = {}
     for picture, key in zip(pictures, keys, strict=True):
-        if key is not None and not owners.setdefault(key, picture).shares_image(picture):
+        if key is not None and owners.setdefault(key, picture).image != picture.image:
             names = f"{images.name(owners[key].image)} and {images.name(picture.image)}"
             raise InputError(f"{path}: the same boxes would go to {names}. Rename one, or run their folders apart.")
     if found and not owners:

@@ -35,8 +35,5 @@ class Sample:
     score: float | None = None
     # Where the sample came from, for messages: "train.csv, row 12".
     origin: str = ""
-
-    def shares_image(self, other: "Sample") -> bool:
-        if isinstance(self.image, Path | VideoFrame):
-            return type(self.image) is type(other.image) and self.image == other.image
-        return self.image is other.image
+    # The picture's place in a list that was given with boxes. It keeps two mentions of one picture apart.
+    entry: int | None = None

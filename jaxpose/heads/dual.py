@@ -124,8 +124,8 @@ def solve_block(
 ) -> tuple[np.ndarray, bool]:
     """Run a solver on one of a few padded sizes, so that folds and blocks share a compiled program."""
     extra = (0, -len(gram) % 256)
-    padded = np.pad(gram, (extra, extra)), *(np.pad(x, (extra, (0, 0))) for x in (targets, offset))
-    solution = solve(*(jnp.asarray(x, jnp.float32) for x in padded), strength)  # type: ignore[call-arg]
+    wanted, given = (jnp.asarray(np.pad(x, (extra, (0, 0))), jnp.float32) for x in (targets, offset))
+    solution = solve(jnp.asarray(np.pad(gram, (extra, extra))), wanted, given, strength)
     return np.asarray(solution.dual)[: len(gram)], bool(solution.converged)
 
 

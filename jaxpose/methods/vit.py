@@ -14,6 +14,7 @@ from jaxpose import devices, weights
 from jaxpose.errors import InputError
 from jaxpose.features import layout
 from jaxpose.features.pca import Pca
+from jaxpose.heads.circular import CircularHead
 from jaxpose.methods import tuning
 from jaxpose.methods.base import FeatureRows, Learner, Params
 from jaxpose.methods.linear import LinearMethod
@@ -98,7 +99,7 @@ class Vit(LinearMethod):
 
     def restore(self, arrays: Mapping[str, Any]) -> Params:
         if self.tuned_blocks:
-            return Params(head=tuning.TunedHead(arrays["head"]["adapters"], self.head_type(**arrays["head"]["linear"])))
+            return Params(head=tuning.TunedHead(arrays["head"]["adapters"], CircularHead(**arrays["head"]["linear"])))
         return super().restore(arrays)
 
     def restore_encoder(self, arrays: Mapping[str, Any]) -> layout.Layout:

@@ -108,7 +108,7 @@ class Model:
 
     def prepare(self, image: Any, box: Box | None = None) -> PyTree:
         """The inputs of the pure functions, for one object. For the network methods they are the crop's pixels."""
-        sample = Sample(Path(image) if isinstance(image, str) else image, box=None if box is None else tuple(box))
+        (sample,) = read_sources(image, None if box is None else [box])
         _, open_picture = next(crops.pictures([sample], functools.partial(crops.scale_for_crops, self.method)))
         picture = open_picture()
         data_boxes.check(sample.box or picture.whole, (picture.width, picture.height))
@@ -118,7 +118,7 @@ class Model:
         """The log probability per degree of one crop, at an angle or an array of angles. Pure."""
         angles = jnp.asarray(azimuth_deg, float)
         everywhere = jnp.concatenate([circle.GRID_DEG, angles.ravel()])
-        scores = self.calibration.sharpness * self.method.score(params, inputs, everywhere)
+        scores = jnp.multiply(self.calibration.sharpness, self.method.score(params, inputs, everywhere))
         return (scores[360:] - circle.log_normaliser(scores[:360])).reshape(angles.shape)
 
     def answer(self, params: Params, inputs: PyTree) -> Answer:

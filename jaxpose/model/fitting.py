@@ -24,7 +24,7 @@ _HELD_OUT = {
     "instance": "on instances left out of training",
     "image": "on pictures left out of training. No instance is named, so this is optimistic if an object "
     "appears in several pictures. An `instance` column keeps each object's pictures together",
-    "angle": "on views left out of training. This is optimistic for other objects, since the data show a single instance",
+    "angle": "on views left out of training. The data show a single instance, so this is optimistic for others",
 }
 
 
@@ -74,7 +74,7 @@ def fit(
     configured = methods.configure(method, settings, preset)
     if not 0 <= seed < 2**32:
         raise InputError(f"The seed must be from 0 to 2**32 - 1, not {seed}.")
-    reading = {"split": split, "category": category, "format": format, "convention": convention}
+    reading: dict[str, Any] = {"split": split, "category": category, "format": format, "convention": convention}
     samples = without_difficult(labelled_samples(data, azimuths, instances=instances, boxes=boxes, **reading))
     category = category or next((sample.category for sample in samples if sample.category), None)
     if detect:
@@ -96,7 +96,7 @@ def fit(
     chosen, learner = selection.select(extracted, folds, jax.random.key(seed))
     head = learner.fit(extracted.labels(chosen.axis_deg), chosen.strength)
     mirror = {"mirror": "off"} if chosen.axis_deg is None else {"mirror": "on", "axis_deg": chosen.axis_deg}
-    settled = dataclasses.replace(extracted.method, **mirror)  # type: ignore[arg-type]
+    settled = dataclasses.replace(extracted.method, **mirror)
 
     checksum = extracted.backbone_checksum
     facts = {

@@ -42,6 +42,11 @@ def stack(trees: Sequence[PyTree]) -> PyTree:
     return jax.tree.map(lambda *leaves: np.stack(leaves), *trees)
 
 
+def unstack(tree: PyTree) -> list[PyTree]:
+    leaves, structure = jax.tree.flatten(jax.device_get(tree))
+    return [jax.tree.unflatten(structure, item) for item in zip(*leaves, strict=True)]
+
+
 def in_batches(
     function: Callable[[PyTree], PyTree], jobs: Iterable[tuple[Item, Sequence[PyTree]]], sizes: Sequence[int]
 ) -> Iterator[tuple[Item, list[PyTree]]]:
@@ -63,8 +68,7 @@ def in_batches(
     def collect(*, leave: int) -> Iterator[tuple[Item, list[PyTree]]]:
         while len(running) > leave:
             result, count = running.popleft()
-            leaves, structure = jax.tree.flatten(jax.device_get(result))
-            outputs.extend(structure.unflatten([leaf[index] for leaf in leaves]) for index in range(count))
+            outputs.extend(unstack(result)[:count])
         while waiting and waiting[0][1] <= len(outputs):
             job, count = waiting.popleft()
             yield job, [outputs.popleft() for _ in range(count)]

@@ -1,7 +1,8 @@
 """From a picture and a box to the pixels that a method sees."""
 
 import functools
-from collections.abc import Callable, Iterable, Iterator, Sequence
+import itertools
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from dataclasses import dataclass
 
@@ -37,14 +38,11 @@ Job = tuple[list[Sample], Callable[[], Picture]]
 
 
 def _by_picture(samples: Iterable[Sample]) -> Iterator[list[Sample]]:
-    group: list[Sample] = []
-    for sample in samples:
-        if group and not (sample.shares_image(group[0]) and sample.box is not None and group[0].box is not None):
-            yield group
-            group = []
-        group.append(sample)
-    if group:
-        yield group
+    def picture_of(sample: Sample) -> Hashable:
+        # A sample without a box is a whole picture, and stands alone.
+        return object() if sample.box is None else (images.identity(sample.image), sample.entry)
+
+    return (list(group) for _, group in itertools.groupby(samples, picture_of))
 
 
 def scale_for_crops(method: Method, group: Sequence[Sample], width: int, height: int) -> float:

@@ -16,6 +16,7 @@ from jaxtyping import Array, Float
 from jaxpose import detection_metrics, devices, weights
 from jaxpose.boxes import iou
 from jaxpose.console import note, progress
+from jaxpose.data import images
 from jaxpose.data.samples import Box, Sample, VideoFrame
 from jaxpose.errors import InputError
 from jaxpose.nets.owlvit import ImageTower
@@ -154,8 +155,7 @@ def labels_by_picture(samples: Sequence[Sample]) -> list[list[Sample]]:
             raise InputError(
                 f"{sample.origin or 'A sample'} has no box to match detections to. Add boxes, or leave out --detect."
             )
-        key = sample.image if isinstance(sample.image, Path | VideoFrame) else id(sample.image)
-        groups.setdefault(key, []).append(sample)
+        groups.setdefault(images.identity(sample.image), []).append(sample)
     return list(groups.values())
 
 

@@ -55,7 +55,7 @@ def tokenise(source: str, prompts: Sequence[str]) -> np.ndarray:
         ids = [start, *tokenizer.encode(prompt).ids, end]
         if len(ids) > PROMPT_TOKENS:
             raise InputError(f"The detector cannot read a name as long as {prompt!r}. Use a word or two as category.")
-        row[: len(ids)] = ids
+        row[: len(ids)] = np.array(ids)
     return tokens
 
 

@@ -86,8 +86,8 @@ def _cross_validate(
     queries = [np.flatnonzero(fold == held) for held in np.unique(fold)[: None if learner.cheap else 1]]
 
     def evidence(rows: np.ndarray) -> list[PyTree]:
-        stacked = jax.device_get(learner.held_out(train.select(fold[train.rows] != fold[rows[0]]), rows, strength))
-        return [jax.tree.map(lambda leaf: leaf[index], stacked) for index in range(len(rows))]  # noqa: B023
+        others = train.select(fold[train.rows] != fold[rows[0]])
+        return batching.unstack(learner.held_out(others, rows, strength))
 
     decode = functools.partial(devices.spread(_decode, 1), method)
     jobs = ((None, evidence(rows)) for rows in queries)
@@ -106,10 +106,12 @@ def find_axis(truth_deg: np.ndarray, mirrored_answer_deg: np.ndarray) -> tuple[f
     sums = truth_deg + mirrored_answer_deg
     votes = np.exp(-0.5 * (circle.distance(sums[None], circle.GRID_DEG[:, None]) / 10) ** 2).sum(axis=1)
     peak = float(np.argmax(votes))
-    offsets = circle.difference(sums, peak)
-    agree = np.abs(offsets) <= 20
-    axis_deg = float(circle.wrap(peak + np.median(offsets[agree]))) / 2
-    return (0.0 if circle.distance(axis_deg, 0, symmetry=2) <= AXIS_SNAP_DEG else axis_deg), float(agree.mean())
+    # A classifier's answers scatter over a whole bin, so the centre is sought over a wide range.
+    for _ in range(3):
+        offsets = circle.difference(sums, peak)
+        peak += float(np.median(offsets[np.abs(offsets) <= 60]))
+    axis_deg, agreement = circle.wrap(peak) / 2, float(np.mean(circle.distance(sums, peak) <= 20))
+    return (0.0 if circle.distance(axis_deg, 0, symmetry=2) <= AXIS_SNAP_DEG else axis_deg), agreement
 
 
 def _harmless(mirrored: np.ndarray, plain: np.ndarray) -> bool:

@@ -19,7 +19,7 @@ class FeatureStore:
     """Fixed-size records. The file is read, not mapped, so that it never counts as this process's memory."""
 
     def __init__(self, example: PyTree, capacity: int) -> None:
-        leaves, self._structure = jax.tree.flatten(example)
+        leaves, self._structure = jax.tree.leaves(example), jax.tree.structure(example)
         self._record = np.dtype([(f"leaf{index}", leaf.dtype, leaf.shape) for index, leaf in enumerate(leaves)])
         self._count = 0
         self._memory = np.empty(capacity, self._record) if capacity * self._record.itemsize <= MEMORY_BYTES else None
@@ -51,12 +51,12 @@ class FeatureStore:
         raw = np.empty((len(rows), stop - start), np.uint8)
         for place, row in zip(raw, rows.tolist(), strict=True):
             self._file.seek(row * size + start)
-            self._file.readinto(place)
+            self._file.readinto(place.data)
         return raw
 
     def take(self, rows: np.ndarray) -> PyTree:
         records = self._bytes(rows, 0, self._record.itemsize).view(self._record)[:, 0]
-        return self._structure.unflatten([records[name] for name in self._record.names or ()])
+        return jax.tree.unflatten(self._structure, [records[name] for name in self._record.names or ()])
 
     def columns(self, rows: np.ndarray, columns: slice) -> np.ndarray:
         vector = self._record[0]

@@ -42,6 +42,11 @@ def test_a_box_partly_outside_is_padded_not_stretched(tiny_model):
     assert np.mean(crop[0, :, 0] == 255) == pytest.approx(0.5, abs=0.01) and crop[0, 0, 0] == 255
 
 
+def test_a_picture_listed_twice_keeps_both_places(tiny_model):
+    boxes = [[(0, 0, 90, 90), (9, 9, 99, 99)], [(0, 0, 50, 50)], None]
+    assert tiny_model.predict([CAR] * 3, boxes).image_index.tolist() == [0, 0, 1, 2]
+
+
 def test_a_bad_picture_keeps_its_place(tiny_model, tmp_path):
     (tmp_path / "bad.jpg").write_text("no picture")
     with pytest.warns(UserWarning, match="bad.jpg"):
