@@ -80,7 +80,8 @@ def _match(pictures: Sequence[Sample], found: Found, path: Path) -> list[Any]:
     keys = [next((key for key in _keys(picture) if key in found), None) for picture in pictures]
     owners: dict[Any, Sample] = {}
     for picture, key in zip(pictures, keys, strict=True):
-        if key is not None and owners.setdefault(key, picture).image != picture.image:
+        owner = picture if key is None else owners.setdefault(key, picture)
+        if images.identity(owner.image) != images.identity(picture.image):
             names = f"{images.name(owners[key].image)} and {images.name(picture.image)}"
             raise InputError(f"{path}: the same boxes would go to {names}. Rename one, or run their folders apart.")
     if found and not owners:

@@ -1,3 +1,4 @@
+import json
 import shutil
 from pathlib import Path
 
@@ -87,3 +88,13 @@ def test_an_interrupted_save_leaves_the_previous_model(tiny_model, saved, monkey
 def test_ready_models_are_small_and_state_their_terms(name):
     assert file.locate(name).stat().st_size <= 15e6
     assert describe(name)["category"] == name and "research" in describe(name)["terms"]
+
+
+@pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("released/*/*.safetensors")), ids=lambda p: p.stem)
+def test_released_files_still_give_their_answers(path, monkeypatch):
+    monkeypatch.chdir(path.parent)
+    azimuth, confidence = json.loads(Path("answers.json").read_text())[path.stem]
+    result = jaxpose.load(path).predict("car.png")
+    assert result.azimuth[0] == pytest.approx(azimuth, abs=1) and result.confidence[0] == pytest.approx(
+        confidence, abs=0.05
+    )
