@@ -15,11 +15,14 @@ from jaxpose import devices
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+# Batches under way at once. One fills the cores, or the bus, while the other is in a step that cannot.
+LANES = 2
+
 
 def batch_sizes(*, heavy: bool = False) -> tuple[int, ...]:
     """The lengths to which batches are padded. A CPU is fastest while a batch fits its cache."""
     if jax.default_backend() == "cpu":
-        per_device: tuple[int, ...] = (1,) if heavy else (1, 4, 16)
+        per_device: tuple[int, ...] = (1,) if heavy else (1, 8)
     else:
         per_device = (1, 16) if heavy else (1, 16, 128)
     return tuple(size * jax.device_count() for size in per_device)
@@ -52,38 +55,46 @@ def in_batches(
 ) -> Iterator[tuple[Item, list[PyTree]]]:
     """Map a batched device function over the inputs of jobs, and give each job its outputs, in order.
 
-    Batches run across the jobs' borders. One is gathered while the one before it is computed.
+    Batches run across the jobs' borders. The next is gathered while `LANES` of them are computed.
     """
     waiting: deque[tuple[Item, int]] = deque()
     inputs: list[PyTree] = []
-    running: deque[tuple[PyTree, int]] = deque()
+    running: deque[tuple[Future[PyTree], int]] = deque()
     outputs: deque[PyTree] = deque()
+
+    def compute(batch: list[PyTree]) -> PyTree:
+        size = next(size for size in sizes if size >= len(batch))
+        result = function(devices.split(stack(batch + batch[-1:] * (size - len(batch)))))
+        return jax.device_get(result) if jax.device_count() == 1 else result
 
     def launch() -> None:
         batch = inputs[: sizes[-1]]
         del inputs[: len(batch)]
-        size = next(size for size in sizes if size >= len(batch))
-        running.append((function(devices.split(stack(batch + batch[-1:] * (size - len(batch))))), len(batch)))
+        running.append((pool.submit(compute, batch), len(batch)))
+        # Programs that span devices must start in the same order on all of them.
+        if jax.device_count() > 1:
+            running[-1][0].result()
 
     def collect(*, leave: int) -> Iterator[tuple[Item, list[PyTree]]]:
         while len(running) > leave:
-            result, count = running.popleft()
-            outputs.extend(unstack(result)[:count])
+            future, count = running.popleft()
+            outputs.extend(unstack(future.result())[:count])
         while waiting and waiting[0][1] <= len(outputs):
             job, count = waiting.popleft()
             yield job, [outputs.popleft() for _ in range(count)]
 
-    for job, items in jobs:
-        waiting.append((job, len(items)))
-        inputs.extend(items)
-        while len(inputs) >= sizes[-1]:
+    with ThreadPoolExecutor(LANES) as pool:
+        for job, items in jobs:
+            waiting.append((job, len(items)))
+            inputs.extend(items)
+            while len(inputs) >= sizes[-1]:
+                launch()
+                yield from collect(leave=LANES)
+            # Jobs with no inputs must not pile up behind a batch that never fills.
+            crowded = len(waiting) > (LANES + 1) * max(sizes[-1], 4)
+            if crowded and inputs:
+                launch()
+            yield from collect(leave=0 if crowded else LANES)
+        if inputs:
             launch()
-            yield from collect(leave=1)
-        # Jobs with no inputs must not pile up behind a batch that never fills.
-        crowded = len(waiting) > 2 * sizes[-1]
-        if crowded and inputs:
-            launch()
-        yield from collect(leave=0 if crowded else 1)
-    if inputs:
-        launch()
-    yield from collect(leave=0)
+        yield from collect(leave=0)
