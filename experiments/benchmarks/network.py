@@ -1,4 +1,4 @@
-"""The same network, size and precision as PyTorch: from pixels on the host to tokens on the device."""
+"""The same network, size and precision as PyTorch: from pixels on the host to tokens on the host."""
 
 import functools
 from collections.abc import Iterator
@@ -14,6 +14,7 @@ from jaxpose import devices
 from jaxpose.data import synthetic
 from jaxpose.methods.vit import load_dinov2
 from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.pipeline import batching
 
 BATCHES = 4
 
@@ -22,21 +23,22 @@ def _tokens(net: Dinov2, pixels: jax.Array) -> jax.Array:
     return jax.vmap(net)(pixels)
 
 
-def _ours(net: Dinov2, pixels: np.ndarray) -> list[jax.Array]:
-    return [devices.spread(_tokens)(net, devices.split(pixels)) for _ in range(BATCHES)]
+def _ours(net: Dinov2, pixels: np.ndarray) -> list[np.ndarray]:
+    """In the batches that `fit` and `predict` use."""
+    jobs = [(None, list(pixels))] * BATCHES
+    done = batching.in_batches(functools.partial(devices.spread(_tokens), net), jobs, batching.batch_sizes())
+    return [tokens for _, tokens in done][0]  # noqa: RUF015, as every batch must run
 
 
 @torch.inference_mode()
 def _peer(net: torch.nn.Module, pixels: np.ndarray) -> list[torch.Tensor]:
-    tokens = [net(torch_peer.standardised(pixels, torch_peer.IMAGENET, net.dtype))[0][:, 1:] for _ in range(BATCHES)]
-    if torch.cuda.is_available():
-        torch.cuda.synchronize()
-    return tokens
+    batches = (torch_peer.standardised(pixels, torch_peer.IMAGENET, net.dtype) for _ in range(BATCHES))
+    return [net(batch)[0][:, 1:].cpu() for batch in batches]
 
 
-def _agree(ours: list[jax.Array], peer: list[torch.Tensor]) -> str:
+def _agree(ours: list[np.ndarray], peer: list[torch.Tensor]) -> str:
     expected = peer[0].float().cpu().numpy().ravel()
-    gap = np.linalg.norm(np.asarray(ours[0]).ravel() - expected) / np.linalg.norm(expected)
+    gap = np.linalg.norm(np.ravel(ours) - expected) / np.linalg.norm(expected)
     assert gap < (1e-3 if peer[0].dtype == torch.float32 else 0.1), gap
     return f"tokens differ by {gap:.0e}"
 

@@ -39,15 +39,19 @@ def product(a: Array, b: Array, dtype: Any) -> Array:
 
 def _attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: bool) -> Array:
     """All three have the shape (tokens, heads, width)."""
-    if dtype == fast_dtype() == "bfloat16" and jax.device_count() == 1 and "NVIDIA" in jax.devices()[0].device_kind:
-        rounded = (x.astype(dtype) for x in (query, key, value))
-        return jax.nn.dot_product_attention(*rounded, is_causal=causal, implementation="cudnn").astype(jnp.float32)
-    # On a CPU, this order of steps fuses into one kernel, and JAX's own does not.
-    logits = product(query.transpose(1, 0, 2) * query.shape[-1] ** -0.5, key.transpose(1, 2, 0), dtype)
-    if causal:
-        logits = jnp.where(jnp.tri(len(query), dtype=bool)[None], logits, -jnp.inf)
-    weights = jnp.exp(logits - jax.lax.stop_gradient(jnp.max(logits, axis=-1, keepdims=True)))
-    return (product(weights, value.transpose(1, 0, 2), dtype) / jnp.sum(weights, axis=-1, keepdims=True)).swapaxes(0, 1)
+
+    def head(operands: tuple[Array, Array, Array]) -> Array:
+        query, key, value = operands
+        logits = product(query, key, dtype)
+        if causal:
+            logits = jnp.where(jnp.tri(len(query), dtype=bool), logits, -jnp.inf)
+        weights = jnp.exp(logits - jax.lax.stop_gradient(jnp.max(logits, axis=-1, keepdims=True)))
+        return product(weights, value, dtype) / jnp.sum(weights, axis=-1, keepdims=True)
+
+    by_head = (query * query.shape[-1] ** -0.5).swapaxes(0, 1), key.transpose(1, 2, 0), value.swapaxes(0, 1)
+    # One head's logits stay in a CPU's cache. An accelerator wants all heads at once.
+    over_heads = functools.partial(jax.lax.map, head) if jax.default_backend() == "cpu" else jax.vmap(head)
+    return over_heads(jax.tree.map(lambda x: x.astype(dtype), by_head)).swapaxes(0, 1)
 
 
 def gelu(x: Array) -> Array:
@@ -147,7 +151,9 @@ def patches(
     rows, columns = image.shape[0] // patch, image.shape[1] // patch
     squares = image[: rows * patch, : columns * patch].reshape(rows, patch, columns, patch * 3).swapaxes(1, 2)
     shift, scale = (np.tile(np.float32(255) * np.array(x, np.float32), (1, patch**2)) for x in (mean, deviation))
-    return (squares.reshape(rows * columns, -1).astype(jnp.float32) - shift) * (1 / scale)
+    # Fused with the arithmetic, the reordering would be done a number at a time.
+    flat = jax.lax.optimization_barrier(squares.reshape(rows * columns, -1))
+    return (flat.astype(jnp.float32) - shift) * (1 / scale)
 
 
 def resize_positions(table: Float[Array, "patches d"], rows: int, columns: int) -> Float[Array, "cells d"]:
@@ -155,7 +161,7 @@ def resize_positions(table: Float[Array, "patches d"], rows: int, columns: int) 
     side = math.isqrt(len(table))
     down, across = _bicubic(side, rows), _bicubic(side, columns)
     grid = jnp.einsum("ry,yxd,cx->rcd", down, table.reshape(side, side, -1), across, precision="highest")
-    return grid.reshape(rows * columns, -1)
+    return jax.lax.optimization_barrier(grid.reshape(rows * columns, -1))
 
 
 def _bicubic(source: int, target: int) -> np.ndarray:

@@ -22,7 +22,7 @@ LANES = 2
 def batch_sizes(*, heavy: bool = False) -> tuple[int, ...]:
     """The lengths to which batches are padded. A CPU is fastest while a batch fits its cache."""
     if jax.default_backend() == "cpu":
-        per_device: tuple[int, ...] = (1,) if heavy else (1, 8)
+        per_device: tuple[int, ...] = (1,) if heavy else (1, 4)
     else:
         per_device = (1, 16) if heavy else (1, 16, 128)
     return tuple(size * jax.device_count() for size in per_device)
