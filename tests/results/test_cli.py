@@ -50,7 +50,7 @@ def project(tmp_path, monkeypatch, tiny_model):
 
 @pytest.fixture
 def quick(tiny_backbone):
-    """The settings of the session's model, whose programs are already compiled."""
+    """The settings of the shared model, whose programs are already compiled."""
     return f"--backbone {tiny_backbone} --set copies=0 --set dtype=float32"
 
 
