@@ -1,6 +1,6 @@
 """Time and peak memory of whole commands, as their inputs grow: python -m experiments.benchmarks.scale [NAME]..."""
 
-import os
+import re
 import subprocess
 import sys
 import tempfile
@@ -19,9 +19,14 @@ from jaxpose.data import synthetic, video
 def command(work: str, *arguments: str | Path) -> list[str]:
     start = time.perf_counter()
     process = subprocess.Popen([sys.executable, "-m", "jaxpose", *arguments], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    assert status == 0, work
-    return [work, f"{time.perf_counter() - start:.1f}", f"{usage.ru_maxrss / 1024:.0f}"]
+    # A child's `ru_maxrss` starts at its parent's, so Linux's own high-water mark is read while it runs.
+    peak_kilobytes = 0
+    while process.poll() is None:
+        if mark := re.search(r"VmHWM:\s+(\d+)", Path(f"/proc/{process.pid}/status").read_text()):
+            peak_kilobytes = int(mark[1])
+        time.sleep(0.05)
+    assert process.returncode == 0, work
+    return [work, f"{time.perf_counter() - start:.1f}", f"{peak_kilobytes / 1024:.0f}"]
 
 
 def table(path: Path, header: str, rows: Sequence[Sequence[object]]) -> Path:
