@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 
 def parser(description: str | None, presets: Sequence[str] = ("paper", "default")) -> argparse.ArgumentParser:

@@ -23,7 +23,7 @@ def car(data: Path) -> jaxpose.Model:
 
 def face(data: Path) -> jaxpose.Model:
     # Each set draws its boxes differently, and the detector's are a third kind, so the model sees all three.
-    from jaxpose.pipeline.detection import detected_samples
+    from jaxpose.detection.finder import detected_samples
 
     wild, studio = (read_labelled([data / f"faces/{name}-train.csv"]) for name in ("aflw", "pointing04"))
     samples = detected_samples(wild[::2], "face") + wild[1::2] + studio[::3]

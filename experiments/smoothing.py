@@ -12,8 +12,8 @@ import jaxpose
 from experiments import common
 from jaxpose import metrics
 from jaxpose.data.sources import read_labelled
-from jaxpose.pipeline import answers, tracking
-from jaxpose.predictions import Row
+from jaxpose.inference import answers, tracking
+from jaxpose.records.predictions import Row
 
 
 def smoothed(model: jaxpose.Model, rows: Sequence[Row]) -> list[Row]:

@@ -9,8 +9,8 @@ import pytest
 from safetensors.numpy import save_file
 
 import jaxpose
-from jaxpose import weights
 from jaxpose.data import synthetic
+from jaxpose.runtime import weights
 
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # Tests compare with float32 references, which a GPU's default precision would miss.

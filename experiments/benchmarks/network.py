@@ -10,11 +10,10 @@ import torch
 
 from experiments.benchmarks import torch_peer
 from experiments.benchmarks.harness import Case
-from jaxpose import devices
 from jaxpose.data import synthetic
 from jaxpose.methods.vit import load_dinov2
 from jaxpose.nets.dinov2 import Dinov2
-from jaxpose.pipeline import batching
+from jaxpose.runtime import batching, devices
 
 BATCHES = 4
 

@@ -14,11 +14,11 @@ import jaxpose
 from experiments.benchmarks.harness import Case
 from experiments.benchmarks.torch_peer import DEVICE, Ridge, standardised
 from experiments.benchmarks.toys import toy_files
-from jaxpose.boxes import iou
 from jaxpose.data.sources import read_labelled
+from jaxpose.detection import finder, prompts
+from jaxpose.geometry.boxes import iou
 from jaxpose.nets import owlvit
 from jaxpose.nets.transformer import fast_dtype
-from jaxpose.pipeline import detection, prompts
 
 PHOTOS, BATCH = (128, 16) if DEVICE == "cuda" else (24, 4)
 
@@ -29,8 +29,8 @@ class Peer:
     @torch.inference_mode()
     def __init__(self, pose: Ridge) -> None:
         self.pose, self.query = pose, prompts.query("car")
-        self.detector = OwlViTForObjectDetection.from_pretrained(detection.DETECTOR, dtype=pose.dtype).to(DEVICE).eval()
-        tokens = AutoTokenizer.from_pretrained(detection.DETECTOR)(
+        self.detector = OwlViTForObjectDetection.from_pretrained(finder.DETECTOR, dtype=pose.dtype).to(DEVICE).eval()
+        tokens = AutoTokenizer.from_pretrained(finder.DETECTOR)(
             list(self.query.texts), padding=True, return_tensors="pt"
         )
         text = self.detector.owlvit
@@ -55,7 +55,7 @@ class Peer:
                 )
                 corners = np.concatenate([centres - sides / 2, centres + sides / 2], axis=2)
                 for image, *outputs in zip(images, corners, logits, strict=True):
-                    found = detection.select(*outputs, lead=self.query.lead, threshold=detection.THRESHOLD)
+                    found = finder.select(*outputs, lead=self.query.lead, threshold=finder.THRESHOLD)
                     boxes.append(found[:, :4] * np.tile(image.size, 2))
                     crops += [image.crop(tuple(box)) for box in boxes[-1]]
         if crops:

@@ -13,9 +13,9 @@ from sklearn.svm import SVC, LinearSVC
 from experiments.benchmarks.harness import Case
 from experiments.benchmarks.pyramids import car_crops, fitted_encoder, pyramids
 from jaxpose.heads import svm
-from jaxpose.heads.dual import LinearHead
 from jaxpose.methods.base import Labels, Params
-from jaxpose.pipeline.store import FeatureStore
+from jaxpose.methods.dual import LinearHead
+from jaxpose.training.store import FeatureStore
 
 SAMPLES = 1032
 BINS = 36

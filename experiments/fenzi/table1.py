@@ -11,7 +11,7 @@ import numpy as np
 from experiments import common
 from experiments.fenzi import shared
 from jaxpose import circle, methods, metrics
-from jaxpose.pipeline import views
+from jaxpose.training import copies
 
 HEADER = ("matching", "best 90%", "best 95%", "mean", "median")
 NO_FIGURES = (None, None, None)
@@ -40,7 +40,7 @@ def leave_one_out(arguments: argparse.Namespace) -> Iterator[list[str]]:
     """Features are computed once. Cars are symmetric about azimuth 0, so no fold decides on mirroring."""
     samples = [*shared.epfl(arguments, "train"), *shared.epfl(arguments, "test")]
     method = methods.configure("generative", dict(arguments.settings), shared.preset(arguments))
-    extracted = views.extract(method, samples)
+    extracted = copies.extract(method, samples)
     method, labels = extracted.method, extracted.labels(None if method.mirror == "off" else 0.0)
     learner = method.learner(extracted.params, extracted.features, jax.random.key(0))
     car_of_view = np.array([sample.instance for sample in samples])[extracted.sample]

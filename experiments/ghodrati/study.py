@@ -12,15 +12,17 @@ import jax
 import numpy as np
 
 from experiments import common
-from jaxpose import circle, detection_metrics, methods, metrics
+from jaxpose import circle, methods, metrics
 from jaxpose.data import images
 from jaxpose.data.convention import SIGNS, Convention
-from jaxpose.data.samples import Sample
+from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_labelled
-from jaxpose.errors import InputError
+from jaxpose.detection import finder
+from jaxpose.evaluation import precision
 from jaxpose.methods.linear import LinearLearner, LinearMethod
-from jaxpose.pipeline import detection, selection, views
-from jaxpose.pipeline.fingerprints import fingerprints
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Sample
+from jaxpose.training import copies, selection
 
 # The paper's two best representations, by its names.
 FISHER, CNN = "fisher+spm", "decaf"
@@ -68,7 +70,7 @@ class Result(NamedTuple):
         return metrics.median_error(metrics.errors(self.answer_deg, self.truth_deg))
 
     def fvp(self, tolerance_deg: float) -> float:
-        return 100 * detection_metrics.fvp(metrics.errors(self.answer_deg, self.truth_deg), self.objects, tolerance_deg)
+        return 100 * precision.fvp(metrics.errors(self.answer_deg, self.truth_deg), self.objects, tolerance_deg)
 
 
 class Study:
@@ -140,7 +142,7 @@ class Study:
         """Every detection in the test pictures, and the labelled object that it took."""
         samples = self._read(data.test, data.category, "test")
         with self.clock.stage("detection", len(samples)):
-            return detection.matches(samples, data.category)
+            return finder.matches(samples, data.category)
 
     def _fit_and_answer(self, method: LinearMethod, data: DataSet, detect: bool) -> dict[tuple[int, bool], Result]:
         """Every head that a table may ask of these features, by bins and suppression, so that they need not be kept."""
@@ -151,9 +153,9 @@ class Study:
                 train = _detected(train, data.category)
             test = [dataclasses.replace(label, box=found.box) for found, label in self.detections(data) if label]
         with self.clock.stage(f"{method.name}: encoder and training features", len(train)):
-            seen = views.extract(dataclasses.replace(method, bins=max(data.bins)), train)
+            seen = copies.extract(dataclasses.replace(method, bins=max(data.bins)), train)
         with self.clock.stage(f"{method.name}: test features", len(test)):
-            unseen = views.compute(seen.method, seen.params, test)
+            unseen = copies.compute(seen.method, seen.params, test)
         with self.clock.stage(f"{method.name}: cross-validation"):
             learner, axis_deg, strength = _choose(seen)
         heads = {}
@@ -180,14 +182,14 @@ class Study:
 def _detected(samples: list[Sample], category: str) -> list[Sample]:
     """With the detector's boxes. Where the data have none to match, as in Multi-PIE, each picture's best one."""
     if all(sample.box for sample in samples):
-        return detection.detected_samples(samples, category)
+        return finder.detected_samples(samples, category)
     whole = [dataclasses.replace(sample, box=(0, 0, *images.size(sample.image))) for sample in samples]
-    rising = sorted((found for found, _ in detection.matches(whole, category)), key=lambda found: found.score or 0)
+    rising = sorted((found for found, _ in finder.matches(whole, category)), key=lambda found: found.score or 0)
     best = {found.image: found.box for found in rising}
     return [dataclasses.replace(sample, box=best[sample.image]) for sample in samples if sample.image in best]
 
 
-def _choose(seen: views.Views) -> tuple[LinearLearner, float | None, float]:
+def _choose(seen: copies.Views) -> tuple[LinearLearner, float | None, float]:
     """The learner, the mirror axis and the strength. The paper's settings leave nothing to cross-validate."""
     method = cast(LinearMethod, seen.method)
     if method.strength and method.mirror == "off":

@@ -4,8 +4,8 @@ import numpy as np
 
 from experiments.common import beside, print_table
 from experiments.ghodrati.study import CNN, FISHER, PASCAL_VIEWS, Study, main
-from jaxpose import detection_metrics
-from jaxpose.errors import InputError
+from jaxpose.evaluation import precision
+from jaxpose.records.errors import InputError
 
 # AP, then AVP at 4, 8, 16 and 24 views for fisher+spm, and for decaf.
 PAPER = {
@@ -31,12 +31,12 @@ def _figures(study: Study, category: str) -> list[float]:
     score = np.array([found.score for found, _ in pairs])
     truth = np.array([label.azimuth_deg if label else np.nan for _, label in pairs])
     matched = ~np.isnan(truth)
-    figures = [matched.sum() / objects, detection_metrics.average_precision(score, matched, objects)]
+    figures = [matched.sum() / objects, precision.average_precision(score, matched, objects)]
     for name, views in HEADS:
         # A false detection is wrong whatever its angle, so it is given none.
         answers = np.zeros(len(pairs))
         answers[matched] = study.result(name, data, views).answer_deg
-        figures.append(detection_metrics.average_viewpoint_precision(score, answers, truth, objects, views))
+        figures.append(precision.average_viewpoint_precision(score, answers, truth, objects, views))
     return [100 * figure for figure in figures]
 
 

@@ -8,10 +8,10 @@ import jax
 
 from experiments.common import print_table
 from experiments.ghodrati.study import CNN, FISHER, Study, main
-from jaxpose.data import images
+from jaxpose.data import crops, images
 from jaxpose.features.pca import project
 from jaxpose.methods.fisher import Fisher
-from jaxpose.pipeline import crops, views
+from jaxpose.training import copies
 
 PAPER_TRAINING = {FISHER: 290.0, CNN: 6.0}
 
@@ -27,7 +27,7 @@ def _seconds(function: Callable[..., Any], *arguments: Any, repeats: int = 50) -
 def _stages(study: Study, name: str) -> Iterator[tuple[str, float, float]]:
     train = study.samples(study.cars.train, "car", "train")
     with study.clock.stage(f"{name}: encoder and training features", len(train)):
-        seen = views.extract(study.method(name, bins=36), train)
+        seen = copies.extract(study.method(name, bins=36), train)
     method, params = seen.method, seen.params
     crop = crops.resize(images.load(train[0].image), method.crop_size(1, 1))
 

@@ -6,11 +6,11 @@ from collections.abc import Iterable, Sequence
 from contextlib import closing, nullcontext
 from pathlib import Path
 
-from jaxpose.console import note, progress
 from jaxpose.data.results import ResultTable, file_of
 from jaxpose.data.sources import Sources
-from jaxpose.predictions import Row
+from jaxpose.records.predictions import Row
 from jaxpose.report.drawings import Drawings, drawing_paths, is_drawing
+from jaxpose.runtime.progress import note, progress
 
 
 def plan_drawings(found: Sources, sources: Sequence[Path], folder: Path) -> tuple[Sources, list[tuple[Path, Path]]]:

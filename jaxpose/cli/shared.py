@@ -3,6 +3,7 @@
 import functools
 import inspect
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
@@ -10,12 +11,26 @@ from pathlib import Path
 from typing import Annotated, Any
 
 import typer
+from typer import Argument, Option
 
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.report.console import show_progress
 
 SOME_INPUTS_FAILED, BAD_INPUT, BROKEN_PIPE = 1, 2, 141
 
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a ready model: car or face.")]
+Data = Annotated[
+    list[Path], Argument(metavar="DATA", help="CSV tables (image, azimuth), data set folders or turntable captures.")
+]
+Backbone = Annotated[
+    str | None, Option(metavar="ID_OR_FOLDER", help="The pretrained network: a Hugging Face id or a local folder.")
+]
+Distributed = Annotated[bool, Option("--distributed", help="Run as one host of a Slurm, MPI or TPU pod job.")]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+
 _WAYS = "clockwise or counterclockwise, seen from above"
+# The names of all commands' options. Any other keyword is a setting.
+_flags: set[str] = set()
 
 
 def _option(metavar: str, text: str) -> Any:
@@ -23,7 +38,7 @@ def _option(metavar: str, text: str) -> Any:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Reading:
+class DataOptions:
     """The options of every command that reads data. Those after `format` are fields of `Convention`."""
 
     category: Annotated[str | None, _option("NAME", "The kind of object. It picks one from mixed data.")] = None
@@ -46,31 +61,46 @@ class Reading:
         return chosen | {"convention": Convention(**(remembered or {}) | stated) if stated else None}
 
 
+def word(message: str) -> str:
+    """Rewrite the Python keywords that a library's message names in backticks as the command line's options."""
+
+    def option(match: re.Match[str]) -> str:
+        name, value = match["name"], match["value"].strip("\"'")
+        if name not in _flags:
+            return f"--set {name}={value}"
+        flag = name.strip("_").replace("_", "-")
+        return {"True": f"--{flag}", "False": f"--no-{flag}"}.get(value, f"--{flag} {value}")
+
+    return re.sub(r"`(?:Convention\()?(?P<name>[a-z_]+)=(?P<value>[^`]*?)\)?`", option, message)
+
+
 def command(function: Callable[..., bool]) -> Callable[..., None]:
     """Turn a function that says whether all its inputs worked into a command with an exit status.
 
-    A parameter named `reading` stands for all the options of `Reading`.
+    A parameter named `reading` stands for all the options of `DataOptions`.
     """
     own = dict(inspect.signature(function).parameters)
-    shared = inspect.signature(Reading).parameters if own.pop("reading", None) else {}
+    shared = inspect.signature(DataOptions).parameters if own.pop("reading", None) else {}
 
     @functools.wraps(function)
     def run(**values: Any) -> None:
         if shared:
-            values["reading"] = Reading(**{name: values.pop(name) for name in shared})
+            values["reading"] = DataOptions(**{name: values.pop(name) for name in shared})
         try:
-            all_worked = function(**values)
+            with show_progress(word):
+                all_worked = function(**values)
             sys.stdout.flush()
         except BrokenPipeError:
             # The reader has left, as `head` does. Python would complain when it flushes at exit.
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             raise typer.Exit(BROKEN_PIPE) from None
         except (InputError, OSError) as error:
-            print(f"Error: {error}", file=sys.stderr)
+            print(f"Error: {word(str(error))}", file=sys.stderr)
             raise typer.Exit(BAD_INPUT) from None
         raise typer.Exit(0 if all_worked else SOME_INPUTS_FAILED)
 
     parameters = own | dict(shared)
+    _flags.update(parameters)
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {name: parameter.annotation for name, parameter in parameters.items()}
     return run
@@ -80,13 +110,17 @@ def start_host(distributed: bool) -> bool:
     """Join the cluster if asked, and say whether this host writes the results."""
     if not distributed:
         return True
-    from jaxpose import devices
+    from jaxpose.runtime import devices
 
     # The library that links the hosts prints to standard output, which is for results alone.
     sys.stdout = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
     devices.join_cluster()
     return devices.is_leader()
+
+
+def backbone_files(backbone: str | None) -> list[Path]:
+    return [Path(backbone), *Path(backbone).glob("*")] if backbone else []
 
 
 def check_suffix(path: Path | None, option: str, suffixes: Iterable[str]) -> None:

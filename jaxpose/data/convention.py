@@ -3,8 +3,8 @@
 import math
 from dataclasses import dataclass, replace
 
-from jaxpose import circle
-from jaxpose.errors import InputError
+from jaxpose.geometry import circle
+from jaxpose.records.errors import InputError
 
 # Seen from above, an object that faces the camera and turns clockwise comes to face image left.
 SIGNS = {"clockwise": 1, "counterclockwise": -1}

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Collection, Iterable
 from pathlib import Path
 
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 MAX_TEXT_BYTES = 256 * 2**20
 # What archivers, file servers and Windows leave beside photos.

@@ -12,8 +12,8 @@ import numpy as np
 from PIL import ExifTags, Image, ImageFile
 
 from jaxpose.data import video
-from jaxpose.data.samples import ImageSource, VideoFrame
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import ImageSource, VideoFrame
 
 MAX_PIXELS = 260_000_000
 SUFFIXES = frozenset(

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
-from jaxpose import circle
-from jaxpose.console import progress
 from jaxpose.data import images, sources
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats.base import Reading
 from jaxpose.data.labels import VIEW_NAMES, gaps_deg
-from jaxpose.data.samples import ImageSource, Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import ImageSource, Sample
+from jaxpose.runtime.progress import progress
 
 _SECTORS = 24
 _BAR_WIDTH = 40

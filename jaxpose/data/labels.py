@@ -7,7 +7,7 @@ from collections.abc import Collection, Iterable
 from itertools import pairwise
 
 from jaxpose.data.convention import Convention
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 # The way the object faces in the picture, from azimuth 0 in steps of 45.
 VIEW_NAMES = ("front", "front-left", "left", "back-left", "back", "back-right", "right", "front-right")

@@ -11,11 +11,11 @@ from typing import Any, BinaryIO
 
 import numpy as np
 
-from jaxpose import circle
 from jaxpose.data.labels import VIEW_NAMES
-from jaxpose.data.samples import Sample, VideoFrame
-from jaxpose.errors import InputError
-from jaxpose.predictions import Row
+from jaxpose.geometry import circle
+from jaxpose.records.errors import InputError
+from jaxpose.records.predictions import Row
+from jaxpose.records.samples import Sample, VideoFrame
 
 Record = dict[str, Any]
 

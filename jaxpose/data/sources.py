@@ -11,14 +11,13 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jaxpose.console import note
-from jaxpose.data import boxes as box_rules
-from jaxpose.data import detections, files, formats, images, labels, video
+from jaxpose.data import box_files, box_rules, files, formats, images, labels, video
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import FORMATS, object3d, spreadsheet, table
 from jaxpose.data.formats.base import Reading
-from jaxpose.data.samples import ImageSource, Sample, VideoFrame
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import ImageSource, Sample, VideoFrame
+from jaxpose.runtime.progress import note
 
 _PROBLEMS_SHOWN = 5
 # Tells `predict` to ignore a folder's annotations.
@@ -77,7 +76,7 @@ def label(
     items = enumerate(_items(pictures))
     samples = [item if isinstance(item, Sample) else Sample(item, origin=f"picture {index}") for index, item in items]
     if boxes is not None:
-        samples = detections.from_arrays(samples, boxes, reading.convention)
+        samples = box_files.from_arrays(samples, boxes, reading.convention)
     try:
         angles = np.asarray(azimuths, float).ravel().tolist()
     except (TypeError, ValueError) as error:
@@ -135,9 +134,9 @@ def read_sources(
         if any(sample.box for sample in listed):
             raise InputError("These sources have boxes already. Give the pictures alone, or leave the boxes out.")
         if isinstance(boxes, str | os.PathLike):
-            listed = list(detections.from_files(list(_with_frames(listed)), Path(boxes), reading))
+            listed = list(box_files.from_files(list(_with_frames(listed)), Path(boxes), reading))
         else:
-            listed = detections.from_arrays(list(_with_frames(listed)), boxes, reading.convention)
+            listed = box_files.from_arrays(list(_with_frames(listed)), boxes, reading.convention)
     _report(reading)
     return Sources(listed)
 
@@ -190,7 +189,7 @@ def _report(reading: Reading) -> None:
             shown.append(f"There are {len(problems) - len(shown)} more problems. `jaxpose inspect` lists them all.")
         raise InputError("\n".join(shown))
     for remark in reading.remarks():
-        note(remark)
+        note(remark, problem=True)
 
 
 def _list_sources(sources: Any, reading: Reading) -> list[Sample]:

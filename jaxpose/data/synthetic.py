@@ -10,7 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
-from jaxpose.data.samples import Sample
+from jaxpose.records.samples import Sample
 
 Colour = tuple[int, int, int]
 

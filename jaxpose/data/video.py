@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NamedTuple
 import numpy as np
 
 from jaxpose.data import files
-from jaxpose.data.samples import VideoFrame
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import VideoFrame
 
 if TYPE_CHECKING:
     import cv2

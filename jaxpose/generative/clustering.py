@@ -12,9 +12,9 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpose import circle
 from jaxpose.generative.graph import nearest
 from jaxpose.generative.regression import Regressors, Track, arc, predict, take
+from jaxpose.geometry import circle
 
 NEIGHBOURS = 8
 # Tracks meet in blocks, each against the tracks of about this range of poses.

@@ -14,13 +14,13 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from jaxpose import circle
 from jaxpose.generative import graph
 from jaxpose.generative.keypoints import Keypoints
 from jaxpose.generative.model import GenerativeModel
 from jaxpose.generative.regression import Track, arc, take
 from jaxpose.generative.settings import Settings
 from jaxpose.generative.space import embed
+from jaxpose.geometry import circle
 
 # Stands for the log of zero, and keeps sums and gradients finite.
 IMPOSSIBLE = -1e9

@@ -6,13 +6,13 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike
 
-from jaxpose import circle
-from jaxpose.errors import InputError
 from jaxpose.generative import clustering, tracks
 from jaxpose.generative.keypoints import Keypoints
 from jaxpose.generative.regression import Regressors, arc, fit_tracks
 from jaxpose.generative.settings import Settings
 from jaxpose.generative.space import Space, embed, fit_space
+from jaxpose.geometry import circle
+from jaxpose.records.errors import InputError
 
 
 class Clusters(NamedTuple):

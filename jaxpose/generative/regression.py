@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Bool, Float
 
-from jaxpose import circle
+from jaxpose.geometry import circle
 
 # Tracks that one call of the compiled solver fits.
 BATCH = 1024

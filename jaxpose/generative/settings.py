@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 
 class Voting(NamedTuple):

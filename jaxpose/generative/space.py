@@ -5,8 +5,8 @@ from typing import Any, NamedTuple
 import numpy as np
 from jaxtyping import ArrayLike
 
-from jaxpose import circle
 from jaxpose.generative.keypoints import Keypoints
+from jaxpose.geometry import circle
 
 SAMPLE = 100_000
 # The classes of the discriminant analysis: bins of pose, and columns and rows of the box.

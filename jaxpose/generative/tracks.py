@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from jaxpose import circle
+from jaxpose.geometry import circle
 
 # How far a feature may move between views, in boxes: some for the box's jitter, and some for each radian of turn.
 JITTER = 0.1

@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpose.heads.dual import Design, LinearHead, Solution, solve_block
+from jaxpose.heads.linear import LinearHead, Solution
 
 HARMONICS = 16
 WIDTH_DEG = 25.0
@@ -74,8 +74,11 @@ def fit(
     features: Float[ArrayLike, "n d"], azimuth_deg: Float[ArrayLike, " n"], *, strength: float = 0.1
 ) -> CircularHead:
     """A head for features of your own. `strength` is relative to their variance."""
-    matrix = np.asarray(features, np.float32)
-    design, rows = Design(lambda rows, columns: matrix[rows, columns], len(matrix)), np.arange(len(matrix))
-    bumps = targets(azimuth_deg)
-    dual, _ = solve_block(solve, design.gram(rows), bumps, np.zeros_like(bumps), strength)
-    return CircularHead(*map(jnp.asarray, design.weights(rows, dual)))
+    mean = jnp.mean(jnp.asarray(features, float), axis=0)
+    centred = features - mean[None]
+    variance = jnp.maximum(jnp.mean(jnp.sum(centred**2, axis=1)), 1e-30)
+    bumps = jnp.asarray(targets(azimuth_deg), float)
+    gram = jnp.dot(centred, centred.T, precision="highest") / variance + 1
+    dual = solve(gram, bumps, jnp.zeros_like(bumps), strength).dual
+    kernel = jnp.dot(centred.T, dual, precision="highest") / variance
+    return CircularHead(kernel, dual.sum(axis=0) - jnp.dot(mean, kernel, precision="highest"))

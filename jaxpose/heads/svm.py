@@ -5,8 +5,8 @@ import jax.numpy as jnp
 from jax.lax import Precision
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpose import circle
-from jaxpose.heads.dual import LinearHead, Solution
+from jaxpose.geometry import circle
+from jaxpose.heads.linear import LinearHead, Solution
 
 # A bin with no samples must clear this margin on every sample, which puts it far below any trained bin.
 EMPTY_BIN_MARGIN = 10.0

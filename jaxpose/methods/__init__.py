@@ -9,8 +9,8 @@ import typing
 from collections.abc import Mapping
 from typing import Any, Literal
 
-from jaxpose.errors import InputError
 from jaxpose.methods.base import Method
+from jaxpose.records.errors import InputError
 
 METHODS = {"vit": "Vit", "cnn": "Cnn", "fisher": "Fisher", "bow": "BagOfWords", "generative": "Generative"}
 

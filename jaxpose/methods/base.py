@@ -15,7 +15,8 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxpose.errors import InputError
+from jaxpose.geometry.framing import Framing
+from jaxpose.records.errors import InputError
 
 
 class Params(NamedTuple):
@@ -124,6 +125,9 @@ class Method(ABC):
     @abstractmethod
     def crop_size(self, box_width: float, box_height: float) -> tuple[int, int]:
         """The width and height to which a box is resized."""
+
+    def framing(self, box_width: float, box_height: float) -> Framing:
+        return Framing(*self.crop_size(box_width, box_height), self.context)
 
     def prepare(self, crop: np.ndarray) -> PyTree:
         """Host work, run in threads: from uint8 RGB pixels to NumPy inputs of one fixed shape."""

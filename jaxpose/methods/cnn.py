@@ -7,14 +7,14 @@ from typing import ClassVar, Self
 
 from jaxtyping import Array, Float
 
-from jaxpose import weights
-from jaxpose.errors import InputError
 from jaxpose.features import pyramid
 from jaxpose.methods.base import Params
 from jaxpose.methods.sized import PAPER_TRAINING, SizedMethod
 from jaxpose.nets import alexnet, resnet
 from jaxpose.nets.convolution import Network
 from jaxpose.nets.transformer import Weights
+from jaxpose.records.errors import InputError
+from jaxpose.runtime import weights
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -13,7 +13,6 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, PyTree
 
 from jaxpose import generative
-from jaxpose.errors import InputError
 from jaxpose.features.pca import Pca, fit_pca, project
 from jaxpose.generative import Keypoints
 from jaxpose.generative.keypoints import grid_locations
@@ -21,6 +20,7 @@ from jaxpose.generative.mixture import sampled_objective
 from jaxpose.generative.model import restore
 from jaxpose.heads import circular
 from jaxpose.methods.base import FeatureRows, Labels, Learner, Method, Params
+from jaxpose.records.errors import InputError
 
 MAX_ASPECT = 4.0
 # The affinity matrix has the square of this many entries.

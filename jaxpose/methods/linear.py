@@ -8,10 +8,12 @@ from typing import Any
 import numpy as np
 from jaxtyping import Array, PyTree
 
-from jaxpose import circle
-from jaxpose.console import note, progress
-from jaxpose.heads import circular, dual, svm
+from jaxpose.geometry import circle
+from jaxpose.heads import circular, svm
+from jaxpose.heads.linear import LinearHead, Solver
+from jaxpose.methods import dual
 from jaxpose.methods.base import FeatureRows, Labels, Learner, Method, Params
+from jaxpose.runtime.progress import note, progress
 
 # Up to this many views, one Gram matrix serves every fold. Past it, blocks are streamed.
 GRAM_ROWS = 6500
@@ -36,7 +38,7 @@ class LinearMethod(Method):
         self.require(self.strength is None or self.strength >= 1e-4, "strength must be 0.0001 or more")
 
     @property
-    def head_type(self) -> type[dual.LinearHead]:
+    def head_type(self) -> type[LinearHead]:
         return svm.SvmHead if self.bins else circular.CircularHead
 
     def learner(self, params: Params, features: FeatureRows, key: Array) -> Learner:
@@ -63,7 +65,7 @@ class LinearLearner(Learner):
     def __init__(self, method: LinearMethod, features: FeatureRows) -> None:
         self.method = method
         self.design = dual.Design(features.columns, len(features))
-        self.solve: dual.Solver = svm.solve if method.bins else circular.solve
+        self.solve: Solver = svm.solve if method.bins else circular.solve
         self.strengths = (0.03, 0.1, 0.3, 1.0) if method.strength is None else (method.strength,)
         self.cheap = len(features) <= GRAM_ROWS
 
@@ -95,7 +97,7 @@ class LinearLearner(Learner):
             note("The solver stopped short of its tolerance. A larger --set strength=... converges sooner.")
         return kernel, bias
 
-    def fit(self, train: Labels, strength: float) -> dual.LinearHead:
+    def fit(self, train: Labels, strength: float) -> LinearHead:
         return self.method.head_type(*self._weights(train, strength))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:

@@ -9,13 +9,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PyTree
 
-from jaxpose import devices
-from jaxpose.console import progress
 from jaxpose.features.layout import pool
 from jaxpose.heads import circular
 from jaxpose.methods.base import FeatureRows, Labels, Learner
 from jaxpose.nets import adapters, transformer
 from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.runtime import devices
+from jaxpose.runtime.progress import progress
 
 BATCH = 32
 CELLS = 4

@@ -10,8 +10,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array
 
-from jaxpose import devices, weights
-from jaxpose.errors import InputError
 from jaxpose.features import layout
 from jaxpose.features.pca import Pca
 from jaxpose.heads.circular import CircularHead
@@ -20,6 +18,8 @@ from jaxpose.methods.base import FeatureRows, Learner, Params
 from jaxpose.methods.linear import LinearMethod
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.nets.transformer import fast_dtype
+from jaxpose.records.errors import InputError
+from jaxpose.runtime import devices, weights
 
 PATCH = 14
 LAYOUT_CROPS = 64

@@ -11,9 +11,9 @@ from jaxtyping import PyTree
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
-from jaxpose import weights
-from jaxpose.errors import InputError
-from jaxpose.outputs import replacing
+from jaxpose.records.errors import InputError
+from jaxpose.runtime import weights
+from jaxpose.runtime.outputs import replacing
 
 FORMAT_VERSION = 1
 MAX_BYTES = 4 * 2**30

@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -14,18 +13,21 @@ import numpy as np
 import platformdirs
 from jaxtyping import Array, ArrayLike, PyTree
 
-from jaxpose import circle, methods
-from jaxpose.console import note
-from jaxpose.data import boxes as data_boxes
-from jaxpose.data.samples import Box, Sample
+from jaxpose import methods
+from jaxpose.data import box_rules, crops
+from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_sources
-from jaxpose.errors import InputError
+from jaxpose.geometry import circle
+from jaxpose.inference import answers, prediction
+from jaxpose.inference.answers import Answer, Calibration
+from jaxpose.inference.predictor import Predictor
 from jaxpose.methods.base import Method, Params
 from jaxpose.model import file
-from jaxpose.pipeline import answers, crops, detection, prediction
-from jaxpose.pipeline.answers import Answer, Calibration
-from jaxpose.pipeline.fingerprints import fingerprints
-from jaxpose.predictions import Predictions, Row
+from jaxpose.records.errors import InputError
+from jaxpose.records.predictions import Predictions, Row
+from jaxpose.records.samples import Box, Sample
+from jaxpose.report.notebook import model_html
+from jaxpose.runtime.progress import note
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -46,12 +48,14 @@ class Model:
     def info(self) -> dict[str, Any]:
         return {"method": self.method.name, **self.facts, "settings": dataclasses.asdict(self.method)}
 
+    @functools.cached_property
+    def predictor(self) -> Predictor:
+        return Predictor(self.method, self.params, self.calibration, self.category, self.facts["trained_on_boxes"])
+
     def __repr__(self) -> str:
         return f"Model(method={self.method.name!r}, category={self.category!r}, samples={self.facts['samples']})"
 
     def _repr_html_(self) -> str:
-        from jaxpose.report.notebook import model_html
-
         return model_html(self.info)
 
     def save(self, path: str | Path) -> None:
@@ -70,49 +74,21 @@ class Model:
         The options are those of `stream`. A picture that cannot be read gives a warning and a row of NaN, unless
         nothing could be read, which is an error.
         """
-        samples = read_sources(images, boxes, default_category=self.category)
-        rows = tuple(row for picture in self.stream(samples, **options) for row in picture)
-        failed = [row.error for row in rows if row.status == "error"]
-        if failed and len(failed) == len(rows):
-            raise InputError(failed[0])
-        if failed:
-            warnings.warn(f"{len(failed)} of {len(rows)} inputs failed and are NaN. First: {failed[0]}", stacklevel=2)
-        return Predictions(rows)
+        return prediction.predict(self.predictor, images, boxes, **options)
 
-    def stream(
-        self,
-        samples: Iterable[Sample],
-        *,
-        detect: bool | None = None,
-        primary: bool = False,
-        threshold: float | None = None,
-        detect_every: int = detection.EVERY,
-        smooth: bool = True,
-    ) -> Iterator[list[Row]]:
-        """The rows of each picture or video frame, lazily and in constant memory.
-
-        A given box is always used. Otherwise `detect` says whether to find the objects, or to take the picture as
-        one crop. By default, a model that has a category and was trained on boxes detects. `primary` keeps each
-        picture's main object. In a video, the detector looks at one frame in `detect_every`, and `smooth` links and
-        smooths the objects' tracks.
-        """
-        if detect and not self.category:
-            raise InputError("This model has no category name to detect. Fit it again with --category NAME.")
-        if threshold is not None and not 0 < threshold < 1:
-            raise InputError(f"The detector's threshold must lie between 0 and 1, not {threshold}.")
-        if detect_every < 1:
-            raise InputError(f"The detector looks at one frame in 1 or more, not in {detect_every}.")
-        category = self.category if (self.facts["trained_on_boxes"] if detect is None else detect) else None
-        finding = prediction.Finding(category, threshold or detection.THRESHOLD, primary, detect_every)
-        return prediction.stream(self.method, self.params, self.calibration, samples, finding, smooth=smooth)
+    def stream(self, samples: Iterable[Sample], **options: Any) -> Iterator[list[Row]]:
+        """The rows of each picture or video frame, lazily and in constant memory. See `prediction.stream`."""
+        return prediction.stream(self.predictor, samples, **options)
 
     def prepare(self, image: Any, box: Box | None = None) -> PyTree:
         """The inputs of the pure functions, for one object. For the network methods they are the crop's pixels."""
         (sample,) = read_sources(image, None if box is None else [box])
-        _, open_picture = next(crops.pictures([sample], functools.partial(crops.scale_for_crops, self.method)))
+        _, open_picture = next(
+            crops.pictures([sample], functools.partial(crops.scale_for_crops, self.predictor.framing))
+        )
         picture = open_picture()
-        data_boxes.check(sample.box or picture.whole, (picture.width, picture.height))
-        return self.method.prepare(crops.cut(picture, sample.box or picture.whole, self.method))
+        box_rules.check(sample.box or picture.whole, (picture.width, picture.height))
+        return self.predictor.prepare(picture, sample.box or picture.whole)
 
     def log_density(self, params: Params, inputs: PyTree, azimuth_deg: ArrayLike) -> Array:
         """The log probability per degree of one crop, at an angle or an array of angles. Pure."""
@@ -154,7 +130,7 @@ def load(source: str | Path, *, backbone: str | Path | None = None) -> Model:
 def _state_terms_once(name: str, terms: str) -> None:
     marker = platformdirs.user_cache_path("jaxpose") / "terms-stated" / name
     if not marker.exists():
-        note(f"The model {name}: {terms}")
+        note(f"The model {name}: {terms}", problem=True)
         try:
             marker.mkdir(parents=True)
         except OSError:

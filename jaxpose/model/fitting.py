@@ -9,15 +9,17 @@ from typing import Any
 import jax
 import numpy as np
 
-from jaxpose import circle, methods, metrics
-from jaxpose.console import note
+from jaxpose import methods
 from jaxpose.data import sources
 from jaxpose.data.convention import Convention
-from jaxpose.data.samples import Sample
-from jaxpose.errors import InputError
+from jaxpose.data.fingerprints import fingerprints
+from jaxpose.evaluation import metrics
+from jaxpose.geometry import circle
 from jaxpose.model.fitted import Model
-from jaxpose.pipeline import selection, views
-from jaxpose.pipeline.fingerprints import fingerprints
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Sample
+from jaxpose.runtime.progress import note
+from jaxpose.training import copies, selection
 
 MIN_SAMPLES = 4
 _HELD_OUT = {
@@ -80,7 +82,7 @@ def fit(
     if detect:
         if not category:
             raise InputError("Training on the detector's boxes needs a name to detect. Add --category NAME.")
-        from jaxpose.pipeline.detection import detected_samples
+        from jaxpose.detection.finder import detected_samples
 
         samples = detected_samples(samples, category)
     angles = circle.wrap(np.array([sample.azimuth_deg for sample in samples], float))
@@ -90,7 +92,7 @@ def fit(
             f"{len(samples)} at {len(np.unique(angles))}. A few hundred, all round the object, work well."
         )
 
-    extracted = views.extract(configured, samples, seed)
+    extracted = copies.extract(configured, samples, seed)
     hashes = fingerprints(samples)
     folds = selection.assign_folds(samples, hashes, configured.folds, seed)
     chosen, learner = selection.select(extracted, folds, jax.random.key(seed))

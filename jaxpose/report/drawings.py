@@ -9,10 +9,10 @@ from PIL import Image
 
 from jaxpose.data import images, video
 from jaxpose.data.results import file_of
-from jaxpose.data.samples import VideoFrame
-from jaxpose.outputs import replacing
-from jaxpose.predictions import Row
+from jaxpose.records.predictions import Row
+from jaxpose.records.samples import VideoFrame
 from jaxpose.report import overlay
+from jaxpose.runtime.outputs import replacing
 
 _PICTURE, _VIDEO = ".pose.jpg", ".pose.mp4"
 

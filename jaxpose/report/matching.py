@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from PIL import Image
 
-from jaxpose import circle
 from jaxpose.data import images
-from jaxpose.data.samples import Sample
 from jaxpose.generative import Estimate
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 
 # Between drawn features, as a share of the box.
 SPACING = 0.08

@@ -7,9 +7,9 @@ import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jaxpose import boxes
-from jaxpose.data.samples import Box
-from jaxpose.predictions import Row
+from jaxpose.geometry import boxes
+from jaxpose.records.predictions import Row
+from jaxpose.records.samples import Box
 
 Colour = tuple[int, int, int]
 

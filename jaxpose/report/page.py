@@ -13,11 +13,11 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from jaxpose.data import images
-from jaxpose.data.samples import VideoFrame
-from jaxpose.evaluation import Evaluation
-from jaxpose.outputs import replacing
-from jaxpose.predictions import Row
+from jaxpose.evaluation.result import Evaluation
+from jaxpose.records.predictions import Row
+from jaxpose.records.samples import VideoFrame
 from jaxpose.report import overlay, plots
+from jaxpose.runtime.outputs import replacing
 
 WORST_CASES = 12
 

@@ -5,10 +5,11 @@ from matplotlib.axes import Axes
 from matplotlib.projections.polar import PolarAxes
 from matplotlib.ticker import PercentFormatter
 
-from jaxpose import circle, metrics
 from jaxpose.data import images
-from jaxpose.evaluation import Evaluation
-from jaxpose.predictions import Row
+from jaxpose.evaluation import metrics
+from jaxpose.evaluation.result import Evaluation
+from jaxpose.geometry import circle
+from jaxpose.records.predictions import Row
 from jaxpose.report import overlay
 
 __all__ = ["plot_confusion", "plot_density", "plot_error_by_angle", "plot_prediction", "plot_reliability"]

@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jaxpose import circle
 from jaxpose.data import images
 from jaxpose.data.labels import VIEW_NAMES
-from jaxpose.data.samples import Sample
-from jaxpose.outputs import replacing
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 from jaxpose.report import overlay
+from jaxpose.runtime.outputs import replacing
 
 _COLUMNS = 8
 _TILE_WIDTH, _CROP_HEIGHT, _TILE_HEIGHT = 168, 126, 164

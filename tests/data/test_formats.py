@@ -13,7 +13,7 @@ from jaxpose import circle
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import multipie
 from jaxpose.data.sources import read_labelled, read_sources
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 seeded = settings(
     derandomize=True, deadline=None, max_examples=20, suppress_health_check=[HealthCheck.function_scoped_fixture]

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from jaxpose.data import images
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 QUADRANTS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 255]]], np.uint8).repeat(32, 0).repeat(48, 1)
 GREY = np.tile(np.arange(96, dtype=np.uint8) * 2, (64, 1))

@@ -9,9 +9,9 @@ from PIL import Image
 
 from jaxpose.data import inspection
 from jaxpose.data.convention import Convention
-from jaxpose.data.samples import Sample
 from jaxpose.data.sources import label, read_sources
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Sample
 from jaxpose.report import overlay, sheet
 
 PIXELS = np.zeros((50, 100, 3), np.uint8)

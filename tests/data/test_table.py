@@ -12,10 +12,10 @@ from PIL import Image
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import spreadsheet
 from jaxpose.data.results import ResultTable
-from jaxpose.data.samples import Sample
 from jaxpose.data.sources import read_labelled, read_sources
-from jaxpose.errors import InputError
-from jaxpose.predictions import Row
+from jaxpose.records.errors import InputError
+from jaxpose.records.predictions import Row
+from jaxpose.records.samples import Sample
 
 seeded = settings(derandomize=True, deadline=None, suppress_health_check=[HealthCheck.function_scoped_fixture])
 

@@ -5,9 +5,9 @@ import pytest
 
 from jaxpose.data import images, video
 from jaxpose.data.convention import Convention
-from jaxpose.data.samples import VideoFrame
 from jaxpose.data.sources import read_labelled, read_sources
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import VideoFrame
 
 
 def record(path, count=24):

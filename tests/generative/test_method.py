@@ -9,8 +9,8 @@ import jaxpose
 from jaxpose import InputError, circle, methods, metrics
 from jaxpose.data import synthetic
 from jaxpose.methods.base import Params
-from jaxpose.pipeline import views
 from jaxpose.report.matching import plot_matching
+from jaxpose.training import copies
 
 TRAIN = synthetic.turntable([0], 30)
 
@@ -46,7 +46,7 @@ def test_a_class_on_patch_tokens(tiny_backbone):
     method = methods.configure(
         "generative", {"features": "vit", "backbone": tiny_backbone, "grid": 24, "mirror": "off"}
     )
-    extracted = views.extract(dataclasses.replace(method, track_views=2), synthetic.turntable(range(4), 16))
+    extracted = copies.extract(dataclasses.replace(method, track_views=2), synthetic.turntable(range(4), 16))
     method, labels = extracted.method, extracted.labels()
     learner = method.learner(extracted.params, extracted.features, jax.random.key(0))
     evidence = learner.held_out(labels.select(labels.rows < 48), labels.rows[48:], 1.0)

@@ -11,8 +11,8 @@ import jaxpose
 from experiments.ghodrati.study import FISHER, Study
 from jaxpose import methods
 from jaxpose.data import synthetic
-from jaxpose.errors import InputError
 from jaxpose.methods.base import Params
+from jaxpose.records.errors import InputError
 
 SMALL = {"size": 64, "scales": 1, "patch": 16, "descriptors": 2000, "dimensions": 12, "levels": 2}
 

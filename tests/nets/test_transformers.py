@@ -3,12 +3,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from jaxpose import weights
 from jaxpose.data import synthetic
+from jaxpose.detection import prompts
+from jaxpose.detection.finder import DETECTOR
 from jaxpose.methods.vit import load_dinov2
 from jaxpose.nets import adapters, dinov2, owlvit
-from jaxpose.pipeline import prompts
-from jaxpose.pipeline.detection import DETECTOR
+from jaxpose.runtime import weights
 
 
 def standardised(torch, pixels, mean, deviation):

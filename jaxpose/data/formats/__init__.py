@@ -4,14 +4,26 @@ from pathlib import Path
 from types import ModuleType
 
 from jaxpose.data import files, video
-from jaxpose.data.formats import afw, epfl, kitti, multipie, object3d, pascal3d, table, turntable, views, voc, voc2006
+from jaxpose.data.formats import (
+    afw,
+    epfl,
+    kitti,
+    multipie,
+    object3d,
+    pascal3d,
+    table,
+    turntable,
+    view_folders,
+    voc,
+    voc2006,
+)
 from jaxpose.data.formats.base import Reading
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 # Data sets with annotation files, which `predict` takes its boxes from.
 ANNOTATED = {"epfl": epfl, "pascal3d": pascal3d, "voc": voc, "voc2006": voc2006, "kitti": kitti, "afw": afw}
 # In the order they are tried.
-FORMATS = ANNOTATED | {"3dobject": object3d, "multipie": multipie, "table": table, "views": views}
+FORMATS = ANNOTATED | {"3dobject": object3d, "multipie": multipie, "table": table, "views": view_folders}
 FORMATS |= {"turntable": turntable}
 
 
@@ -30,7 +42,7 @@ def recognise(path: Path, reading: Reading) -> tuple[ModuleType, Path]:
     if reading.format:
         return FORMATS[reading.format], path
     reader = next((reader for reader in FORMATS.values() if reader.recognises(path)), None)
-    if reader is views and reading.convention.turn and views.could_be_objects(path):
+    if reader is view_folders and reading.convention.turn and view_folders.could_be_objects(path):
         raise InputError(f"{path}: its folders could name angles or objects. Say --format views or --format turntable.")
     if reader is None or (reader is turntable and not reading.convention.turn):
         raise InputError(

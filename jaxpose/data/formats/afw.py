@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpose import circle
-from jaxpose.data import boxes
+from jaxpose.data import box_rules
 from jaxpose.data.formats.base import NO_PICTURE, Reading
-from jaxpose.data.samples import Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 
 _INDEX = "anno.mat"
 # A picture's name, and for each face [[x1, y1], [x2, y2]] and [yaw, pitch, roll].
@@ -30,7 +30,7 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
                 reading.left_out[NO_PICTURE] += 1
                 continue
             for box, pose in zip(corners, poses, strict=True):
-                azimuth, pixels = circle.wrap(-float(pose.flat[0])), boxes.from_matlab(box.ravel().tolist())
+                azimuth, pixels = circle.wrap(-float(pose.flat[0])), box_rules.from_matlab(box.ravel().tolist())
                 yield Sample(root / name, azimuth, pixels, category="face", origin=f"{path}, row {row}")
 
 

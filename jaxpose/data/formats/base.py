@@ -8,7 +8,7 @@ from pathlib import Path
 
 from jaxpose.data import files
 from jaxpose.data.convention import SIGNS, Convention
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 NO_PICTURE = "annotations whose picture is not in the folder"
 # What a test part may be called, the likeliest first.

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpose import circle
-from jaxpose.data import boxes, files
+from jaxpose.data import box_rules, files
 from jaxpose.data.formats.base import NO_PICTURE, Reading
-from jaxpose.data.samples import Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 
 _INDEX = "tripod-seq.txt"
 _TRAINING_SEQUENCES = 10
@@ -38,7 +38,7 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
                 box_lines = list(files.read_lines(root / (box_name % number)).values())
                 for frame in range(length):
                     azimuth = circle.wrap(sense * 360 * float(times[frame] - times[frontal - 1]) / turn_time)
-                    box = boxes.corners([float(word) for word in box_lines[frame]], "xywh")
+                    box = box_rules.corners([float(word) for word in box_lines[frame]], "xywh")
                     if (picture := root / (picture_name % (number, frame + 1))).is_file():
                         origin = f"{root / (box_name % number)}, line {frame + 1}"
                         yield Sample(picture, azimuth, box, f"car{number:02}", "car", origin=origin)

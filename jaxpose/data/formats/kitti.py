@@ -4,10 +4,10 @@ import math
 from collections.abc import Iterator
 from pathlib import Path
 
-from jaxpose import circle
-from jaxpose.data import boxes, files, images
+from jaxpose.data import box_rules, files, images
 from jaxpose.data.formats.base import NO_PICTURE, Reading
-from jaxpose.data.samples import Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 
 _UNKNOWN_ALPHA = -10
 
@@ -32,4 +32,6 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
                 if category.casefold() != "dontcare":
                     alpha, *corners = map(float, values[2:7])
                     azimuth = None if alpha == _UNKNOWN_ALPHA else circle.wrap(math.degrees(alpha) - 90)
-                    yield Sample(pictures[stem], azimuth, boxes.corners(corners), None, category.lower(), origin=origin)
+                    yield Sample(
+                        pictures[stem], azimuth, box_rules.corners(corners), None, category.lower(), origin=origin
+                    )

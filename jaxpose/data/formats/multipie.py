@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpose import circle
 from jaxpose.data import files, images
 from jaxpose.data.formats.base import Reading
-from jaxpose.data.samples import Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 
 # Subject, session, recording, camera, illumination.
 _NAME = re.compile(r"([0-9]{3})_[0-9]{2}_[0-9]{2}_([0-9]{3})_[0-9]{2}")

@@ -6,10 +6,10 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpose import circle
-from jaxpose.data import boxes, files, images
+from jaxpose.data import box_rules, files, images
 from jaxpose.data.formats.base import Reading
-from jaxpose.data.samples import Box, Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Box, Sample
 
 _NAME = re.compile(r"(.+)_A([1-8])_H[0-9]+_S[0-9]+")
 _INSTANCE = re.compile(r"(.*?)[-_ ]?([0-9]+)")
@@ -60,4 +60,4 @@ def _box(path: Path) -> Box:
     x, y = np.nonzero(np.array(values, float).reshape(int(float(width)), int(float(height))))
     if not len(x):
         raise ValueError("the mask is empty")
-    return boxes.corners([x.min(), y.min(), x.max() + 1, y.max() + 1])
+    return box_rules.corners([x.min(), y.min(), x.max() + 1, y.max() + 1])

@@ -7,10 +7,10 @@ from typing import Any
 
 import numpy as np
 
-from jaxpose import circle
-from jaxpose.data import boxes, files, images
+from jaxpose.data import box_rules, files, images
 from jaxpose.data.formats.base import NO_PICTURE, Reading
-from jaxpose.data.samples import Sample
+from jaxpose.geometry import circle
+from jaxpose.records.samples import Sample
 
 _VOC = Path("PASCAL/VOCdevkit/VOC2012")
 
@@ -67,7 +67,7 @@ def _objects(path: Path, picture: Path, category: str) -> Iterator[Sample]:
     objects = loadmat(path, simplify_cells=True)["record"]["objects"]
     for number, entry in enumerate([objects] if isinstance(objects, dict) else objects, 1):
         if str(entry["class"]).casefold() == category:
-            box, difficult = boxes.from_matlab(entry["bbox"]), bool(_scalar(entry, "difficult"))
+            box, difficult = box_rules.from_matlab(entry["bbox"]), bool(_scalar(entry, "difficult"))
             azimuth = _azimuth(entry.get("viewpoint"))
             yield Sample(picture, azimuth, box, None, category, difficult, origin=f"{path}, object {number}")
 

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from jaxpose.data import files
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
 
 MAX_ROWS = 1_000_000
 SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".json"})

@@ -7,12 +7,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from jaxpose.data import boxes, files, labels, video
+from jaxpose.data import box_rules, files, labels, video
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import spreadsheet
 from jaxpose.data.formats.base import TEST_NAMES, Reading
-from jaxpose.data.samples import Box, ImageSource, Sample, VideoFrame
-from jaxpose.errors import InputError
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Box, ImageSource, Sample, VideoFrame
 
 Cells = dict[str, str]
 
@@ -74,12 +74,12 @@ def read(path: Path, reading: Reading) -> Iterator[Sample]:
                 )
             )
     try:
-        boxes.check_convention(samples, convention, path)
+        box_rules.check_convention(samples, convention, path)
     except InputError as error:
         reading.problems.append(str(error))
         # Each box would only repeat that complaint.
         return (replace(sample, box=None) for sample in samples)
-    return (boxes.convert(sample, convention) for sample in samples)
+    return (box_rules.convert(sample, convention) for sample in samples)
 
 
 def _tables_in(folder: Path) -> list[Path]:
@@ -191,7 +191,7 @@ def _box(texts: list[str], thousands: str | None) -> Box | None:
         return None
     if thousands is None and (unclear := next(filter(_MAY_BE_THOUSANDS.fullmatch, texts), None)):
         raise InputError(f"{unclear} could be a decimal or thousands. Save the boxes without thousands separators.")
-    return boxes.corners([labels.number(text.removesuffix("px"), thousands=thousands or "") for text in texts])
+    return box_rules.corners([labels.number(text.removesuffix("px"), thousands=thousands or "") for text in texts])
 
 
 def _image(cells: Cells, locator: files.Locator, labelled: bool) -> ImageSource:

@@ -7,11 +7,11 @@ from pathlib import Path
 
 import numpy as np
 
-from jaxpose import circle
 from jaxpose.data import files, images, video
 from jaxpose.data.formats.base import Reading
-from jaxpose.data.samples import ImageSource, Sample
-from jaxpose.errors import InputError
+from jaxpose.geometry import circle
+from jaxpose.records.errors import InputError
+from jaxpose.records.samples import ImageSource, Sample
 
 # Frames closer than 2 degrees add time to training, and nothing else.
 MAX_VIEWS_PER_VIDEO = 180

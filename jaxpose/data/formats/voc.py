@@ -4,9 +4,9 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from xml.etree import ElementTree
 
-from jaxpose.data import boxes, files, images, labels
+from jaxpose.data import box_rules, files, images, labels
 from jaxpose.data.formats.base import NO_PICTURE, Reading
-from jaxpose.data.samples import Sample
+from jaxpose.records.samples import Sample
 
 # A class, a pose, corners that count from 1, and whether it is difficult.
 Object = tuple[str, str, list[float], bool]
@@ -38,7 +38,7 @@ def read_layout(
                 yield Sample(
                     picture,
                     labels.view(pose),
-                    boxes.from_matlab(corners),
+                    box_rules.from_matlab(corners),
                     category=category,
                     difficult=difficult,
                     spread_deg=labels.QUARTER_SPREAD_DEG,

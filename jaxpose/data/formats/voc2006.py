@@ -7,7 +7,7 @@ from pathlib import Path
 from jaxpose.data import files
 from jaxpose.data.formats import voc
 from jaxpose.data.formats.base import Reading
-from jaxpose.data.samples import Sample
+from jaxpose.records.samples import Sample
 
 _PICTURE = re.compile(r'Image filename\s*:\s*"(.*)"')
 _OBJECT = re.compile(r'"PAS([a-z]+)(\w*?)(?:Trunc)?(Difficult)?"[^:]*:(.*)')

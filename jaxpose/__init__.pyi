@@ -1,0 +1,16 @@
+from . import generative as generative
+from .data.convention import Convention as Convention
+from .data.inspection import inspect as inspect
+from .evaluation import metrics as metrics
+from .evaluation.result import Evaluation as Evaluation
+from .geometry import circle as circle
+from .inference.tracking import smooth as smooth
+from .model import Model as Model
+from .model import fit as fit
+from .model import load as load
+from .model.evaluating import evaluate as evaluate
+from .records.errors import InputError as InputError
+from .records.predictions import Predictions as Predictions
+from .records.samples import Sample as Sample
+from .report import plots as plots
+from .report.console import show_progress as show_progress

@@ -1,0 +1,21 @@
+"""`jaxpose demo`."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from jaxpose.cli.shared import Backbone, command
+
+
+@command
+def demo(
+    *,
+    out: Annotated[Path, Option(metavar="DIR", help="The folder for the results.")] = Path("jaxpose-demo"),
+    backbone: Backbone = None,
+) -> bool:
+    """Learn from rendered toy cars, and predict unseen ones."""
+    from jaxpose.cli.demo import run_demo
+
+    run_demo(out, backbone=backbone)
+    return True

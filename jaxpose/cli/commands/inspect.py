@@ -1,0 +1,45 @@
+"""`jaxpose inspect`."""
+
+import tempfile
+from itertools import count
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from jaxpose.cli.shared import Data, DataOptions, check_suffix, command
+from jaxpose.runtime.outputs import check_outputs
+from jaxpose.runtime.progress import note
+
+
+@command
+def inspect(
+    data: Data,
+    *,
+    sheet: Annotated[
+        Path | None, Option(metavar="FILE", help="Where the sheet of crops goes. Default: a new inspect.jpg.")
+    ] = None,
+    reading: DataOptions,
+) -> bool:
+    """Check labelled data, and draw a sheet of crops with arrows."""
+    check_suffix(sheet, "--sheet", (".jpg", ".jpeg", ".png"))
+    from jaxpose.data import inspection
+    from jaxpose.data.results import file_of
+    from jaxpose.report.sheet import save
+
+    found = inspection.inspect(data, **reading.options())
+    sheet = sheet or _new_sheet_path(data)
+    check_outputs([sheet], [*data, *map(file_of, found.samples)])
+    print(found)
+    if found.samples:
+        save(found.samples, sheet)
+        note(f"Wrote {sheet}. Check that each arrow points the way its object faces.")
+    return not found.problems
+
+
+def _new_sheet_path(data: list[Path]) -> Path:
+    # Inside a folder of data, the sheet would be taken for one of its pictures.
+    inside = any(Path.cwd().is_relative_to(path.resolve()) for path in data)
+    folder = Path(tempfile.mkdtemp(prefix="jaxpose-")) if inside else Path()
+    paths = (folder / (f"inspect-{number}.jpg" if number > 1 else "inspect.jpg") for number in count(1))
+    return next(path for path in paths if not path.exists())

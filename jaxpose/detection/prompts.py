@@ -1,0 +1,73 @@
+"""What the detector is asked for: a category's name, and rivals that turn look-alikes away."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import jax
+import numpy as np
+import platformdirs
+
+from jaxpose.nets.owlvit import TextTower
+from jaxpose.records.errors import InputError
+from jaxpose.runtime import weights
+from jaxpose.runtime.outputs import replacing
+
+PROMPT_TOKENS = 16
+# CLIP's split into words, before byte-pair encoding.
+_WORDS = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
+
+_VEHICLES = ("car", "bus", "truck", "van")
+_VEHICLE_PARTS = ("wheel", "dashboard", "seat", "headlight", "door", "window")
+
+
+class Query(NamedTuple):
+    # The category, then its rivals.
+    texts: tuple[str, ...]
+    # By how much the category's logit must beat its rivals'.
+    lead: float
+
+
+def query(category: str) -> Query:
+    """Rivals that name a part tell far more than those that only say "a part", so vehicles have their own."""
+    name = category.replace("_", " ").strip().lower()
+    thing = f"{'an' if name.startswith(tuple('aeiou')) else 'a'} {name}"
+    if name in _VEHICLES:
+        return Query((thing, "a steering wheel", *(f"{thing} {part}" for part in _VEHICLE_PARTS)), 1.0)
+    return Query((thing, f"the interior of {thing}", f"a close-up of a part of {thing}"), -0.3)
+
+
+def tokenise(source: str, prompts: Sequence[str]) -> np.ndarray:
+    """CLIP's token ids, padded with zeros. OWL-ViT ships only the vocabulary and the merges."""
+    from tokenizers import Regex, Tokenizer, models, normalizers, pre_tokenizers
+
+    files = (str(weights.locate(source, name)) for name in ("vocab.json", "merges.txt"))
+    tokenizer = Tokenizer(models.BPE.from_file(*files, end_of_word_suffix="</w>"))
+    tokenizer.normalizer = normalizers.Sequence([normalizers.NFC(), normalizers.Lowercase()])
+    tokenizer.pre_tokenizer = pre_tokenizers.Sequence(
+        [pre_tokenizers.Split(Regex(_WORDS), "removed", invert=True), pre_tokenizers.ByteLevel(add_prefix_space=False)]
+    )
+    start, end = (tokenizer.token_to_id(f"<|{edge}oftext|>") for edge in ("start", "end"))
+    tokens = np.zeros((len(prompts), PROMPT_TOKENS), np.int32)
+    for row, prompt in zip(tokens, prompts, strict=True):
+        ids = [start, *tokenizer.encode(prompt).ids, end]
+        if len(ids) > PROMPT_TOKENS:
+            raise InputError(f"The detector cannot read a name as long as {prompt!r}. Use a word or two as category.")
+        row[: len(ids)] = np.array(ids)
+    return tokens
+
+
+def embeddings(source: str, prompts: Sequence[str]) -> np.ndarray:
+    """The prompts' embeddings. They are cached, since the text tower takes longer to load than a picture to search."""
+    path = weights.locate(source).resolve()
+    key = hashlib.sha256(json.dumps([str(path), path.stat().st_mtime_ns, *prompts]).encode()).hexdigest()
+    cached = platformdirs.user_cache_path("jaxpose") / "prompts" / f"{key}.npy"
+    if cached.is_file():
+        return np.load(cached)
+    tower = TextTower(weights.read(source), weights.config(source))
+    result = np.asarray(jax.jit(lambda tower, tokens: jax.vmap(tower)(tokens))(tower, tokenise(source, prompts)))
+    with contextlib.suppress(OSError), replacing(cached) as temporary:
+        np.save(temporary, result)
+    return result

@@ -1,0 +1,1 @@
+"""Answers, prediction, tracking and export."""

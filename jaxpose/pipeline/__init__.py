@@ -1,1 +1,0 @@
-"""From samples to answers: crops, batches, selection, detection and tracking."""

@@ -1,0 +1,1 @@
+"""Devices, batching, caches, pretrained weights, safe files and progress."""

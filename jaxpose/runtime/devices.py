@@ -1,0 +1,71 @@
+"""One mesh over every device of every host.
+
+All hosts run the same program on the same samples. A batch is split along its first axis, and results come back
+whole to each host, so the code above never knows how many devices there are.
+"""
+
+import functools
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import numpy as np
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+from jaxtyping import PyTree
+
+from jaxpose.records.errors import InputError
+
+
+def join_cluster() -> None:
+    """Connect to the other hosts of a TPU pod, a Slurm job or an Open MPI job. Call it before any other JAX work."""
+    try:
+        jax.distributed.initialize()
+    except (ValueError, RuntimeError) as error:
+        raise InputError(
+            f"No cluster was found ({error}). Launch with srun, with mpirun or on a TPU pod, or call "
+            "jax.distributed.initialize with an address from Python."
+        ) from error
+
+
+def is_leader() -> bool:
+    """Whether this is the host that writes results."""
+    return jax.process_index() == 0
+
+
+def _sharding(*axes: str) -> NamedSharding:
+    return NamedSharding(Mesh(np.array(jax.devices()), ("batch",)), PartitionSpec(*axes))
+
+
+def _place(tree: PyTree, sharding: NamedSharding) -> PyTree:
+    if jax.process_count() == 1:
+        return jax.device_put(tree, sharding)
+    # device_put would send every array round the cluster, to check that the hosts agree.
+    return jax.tree.map(lambda x: jax.make_array_from_callback(np.shape(x), sharding, np.asarray(x).__getitem__), tree)
+
+
+def replicate(tree: PyTree) -> PyTree:
+    return _place(tree, _sharding())
+
+
+def split(tree: PyTree) -> PyTree:
+    """Deal the first axis out to the devices. Its length must be a multiple of their number."""
+    return _place(tree, _sharding("batch"))
+
+
+def round_up(count: int, multiple: int = 1) -> int:
+    """The next length that `split` accepts."""
+    step = int(np.lcm(multiple, jax.device_count()))
+    return -(-count // step) * step
+
+
+def pad(tree: PyTree, length: int) -> PyTree:
+    """Lengthen the first axis by repeating the last entry, which keeps the padding harmless."""
+    return jax.tree.map(lambda x: x if len(x) == length else x[np.minimum(np.arange(length), len(x) - 1)], tree)
+
+
+@functools.cache
+def spread(function: Callable[..., Any], static: int = 0) -> Callable[..., Any]:
+    """Jit a function of split and replicated arrays, after `static` hashable ones. Every host gets the result."""
+    # Searching Triton's matrix kernels makes a GPU compile for longer than most jobs run.
+    options = {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else None
+    return jax.jit(function, static_argnums=tuple(range(static)), out_shardings=_sharding(), compiler_options=options)

@@ -1,0 +1,1 @@
+"""Augmentation, the feature store, selection and calibration."""
