@@ -4,6 +4,7 @@ from .data.inspection import inspect as inspect
 from .evaluation import metrics as metrics
 from .evaluation.result import Evaluation as Evaluation
 from .geometry import circle as circle
+from .geometry import rotations as rotations
 from .inference.tracking import smooth as smooth
 from .model import Model as Model
 from .model import fit as fit

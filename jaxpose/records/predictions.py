@@ -5,6 +5,7 @@ from typing import Literal
 
 import numpy as np
 
+from jaxpose.geometry import rotations
 from jaxpose.records.display import Displayed
 from jaxpose.records.samples import Box, Sample
 
@@ -29,6 +30,12 @@ class Row:
     # The detector's confidence in the box.
     score: float = np.nan
     track: int | None = None
+    # NaN where the model has not learned them.
+    elevation: float = np.nan
+    roll: float = np.nan
+    rotation_confidence: float = np.nan
+    # NaN unless the camera is known.
+    heading: float = np.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -56,6 +63,41 @@ class Predictions(Displayed):
     def confidence(self) -> np.ndarray:
         """The calibrated probability that the truth lies within 15 degrees of `azimuth`."""
         return self._column("confidence")
+
+    @property
+    def elevation(self) -> np.ndarray:
+        """Degrees in [-90, 90], positive when seen from above. NaN where the model has not learned it."""
+        return self._column("elevation")
+
+    @property
+    def roll(self) -> np.ndarray:
+        """Degrees in [-180, 180), positive counterclockwise in the picture. NaN where the model has not learned it."""
+        return self._column("roll")
+
+    @property
+    def rotation(self) -> np.ndarray:
+        """Matrices of shape (n, 3, 3), from the object's frame to OpenCV's camera frame."""
+        return rotations.from_angles(self.azimuth, self.elevation, self.roll)
+
+    @property
+    def rotation_confidence(self) -> np.ndarray:
+        """The calibrated probability that the true rotation lies within 15 degrees of `rotation`."""
+        return self._column("rotation_confidence")
+
+    @property
+    def head_pose(self) -> np.ndarray:
+        """Signed yaw, pitch and roll as head-pose tools give them, with shape (n, 3)."""
+        return np.stack(rotations.to_head_pose(self.rotation), axis=-1)
+
+    @property
+    def heading(self) -> np.ndarray:
+        """The azimuth relative to the camera's optical axis. NaN unless a `camera` was given."""
+        return self._column("heading")
+
+    @property
+    def track(self) -> np.ndarray:
+        """A number that follows one object through a video, or -1 in a still picture."""
+        return np.array([-1 if row.track is None else row.track for row in self.objects], int)
 
     @property
     def density(self) -> np.ndarray:

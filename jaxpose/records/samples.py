@@ -37,3 +37,6 @@ class Sample:
     origin: str = ""
     # The picture's place in a list that was given with boxes. It keeps two mentions of one picture apart.
     entry: int | None = None
+    # Where the label gives them. See docs/angles.md.
+    elevation_deg: float | None = None
+    roll_deg: float | None = None
