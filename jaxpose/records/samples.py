@@ -1,6 +1,6 @@
 """What every reader produces: one sample an object, in jaxpose's conventions."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +14,8 @@ Box = tuple[float, float, float, float]
 class VideoFrame:
     path: Path
     index: int
+    # When the frame is shown, in seconds from the first, where that is known.
+    time_s: float | None = field(default=None, compare=False)
 
 
 ImageSource = Path | VideoFrame | Image.Image | np.ndarray
@@ -40,3 +42,5 @@ class Sample:
     # Where the label gives them. See docs/angles.md.
     elevation_deg: float | None = None
     roll_deg: float | None = None
+    # The number by which the user's own tracker follows the object.
+    track: int | None = None
