@@ -10,6 +10,7 @@ from typing import NamedTuple
 import cv2
 import numpy as np
 
+from jaxpose.geometry import rotations
 from jaxpose.records.samples import Sample
 
 Colour = tuple[int, int, int]
@@ -20,6 +21,8 @@ OVERSAMPLING = 2
 CAMERA_DISTANCE = 7.0
 # The width of the scene that a picture shows, and the least height.
 FIELD = (2.55, 1.6)
+# From the object's frame of `rotations` to a car's points.
+AXES = [2, 0, 1]
 
 
 class Face(NamedTuple):
@@ -38,29 +41,45 @@ class Car(NamedTuple):
     backdrop: np.ndarray
 
 
-def render(car: int, azimuth_deg: float, *, size: tuple[int, int] = (192, 128)) -> np.ndarray:
-    """Toy car number `car` (0 or more) as uint8 RGB pixels. `size` is the width and the height."""
+def render(
+    car: int,
+    azimuth_deg: float,
+    *,
+    elevation: float | None = None,
+    roll: float | None = None,
+    size: tuple[int, int] = (192, 128),
+) -> np.ndarray:
+    """Toy car number `car` (0 or more) as uint8 RGB pixels. `size` is the width and the height.
+
+    Without `elevation` and `roll`, in degrees, a car stands level and is seen from 10 to 18 degrees above. With
+    either, the camera steps back until the car would fit the picture at any rotation.
+    """
     toy = _build(car)
     width, height = size[0] * OVERSAMPLING, size[1] * OVERSAMPLING
-    rotation = _rotation(azimuth_deg, toy.elevation_deg)
-    centre = np.array([0.0, 0.0, 0.38])
-    eye = centre + CAMERA_DISTANCE * rotation[2]
-    focal = CAMERA_DISTANCE * min(width / FIELD[0], height / FIELD[1])
+    elevation_deg, roll_deg = toy.elevation_deg if elevation is None else elevation, roll or 0.0
+    right, down, ahead = rotation = rotations.from_angles(azimuth_deg, elevation_deg, roll_deg)[:, AXES]
+    # The sun turns with the picture, so that a roll changes nothing else.
+    sun = -0.8 * ahead - 0.6 * (np.sin(np.deg2rad(roll_deg)) * right + np.cos(np.deg2rad(roll_deg)) * down)
+    eye = np.array([0.0, 0.0, 0.38]) - CAMERA_DISTANCE * ahead
+    level = elevation is None and roll is None
+    focal = CAMERA_DISTANCE * min(width / FIELD[0], height / FIELD[1 if level else 0])
 
     def project(points: np.ndarray) -> np.ndarray:
         seen = (points - eye) @ rotation.T
-        return (focal * seen[:, :2] / -seen[:, 2:] + [(width - 1) / 2, (height - 1) / 2]).astype(np.float32)
+        return (focal * seen[:, :2] / seen[:, 2:] + [(width - 1) / 2, (height - 1) / 2]).astype(np.float32)
 
     # Painter's order. Within a convex part, the faces that look at the camera never overlap.
-    wheels = sorted(toy.wheels, key=lambda wheel: float(wheel[0].outline.mean(axis=0) @ rotation[2]))
+    wheels = sorted(toy.wheels, key=lambda wheel: -float(wheel[0].outline.mean(axis=0) @ ahead))
     body_side = np.abs(toy.body[0].outline[0, 1])
     near = [wheel for wheel in wheels if np.sign(wheel[0].outline[0, 1]) * eye[1] > body_side]
     far = [wheel for wheel in wheels if not any(wheel is other for other in near)]
-    canvas = cv2.resize(toy.backdrop, (width, height), interpolation=cv2.INTER_LINEAR)
-    for part in (*far, toy.body, *near, toy.cabin):
+    lower = [*far, toy.body, *near]
+    above_belt = eye[2] > toy.cabin[0].outline[0, 2]
+    canvas = _backdrop(toy, width, height, roll_deg)
+    for part in [*lower, toy.cabin] if above_belt else [toy.cabin, *lower]:
         for face in part:
             if face.normal @ (eye - face.outline[0]) > 0.05:
-                light = 0.72 + 0.28 * face.normal @ (0.8 * rotation[2] - 0.6 * rotation[1])
+                light = 0.72 + 0.28 * face.normal @ sun
                 _paste(canvas, face.texture, project(face.corners), project(face.outline), light)
     return cv2.resize(canvas, size, interpolation=cv2.INTER_AREA)
 
@@ -74,12 +93,40 @@ def turntable(cars: Iterable[int], views: int, *, size: tuple[int, int] = (192, 
     ]
 
 
-def _rotation(azimuth_deg: float, elevation_deg: float) -> np.ndarray:
-    """Rows: image right, image down, and toward the camera, in the car's frame."""
-    (sin_a, sin_e), (cos_a, cos_e) = (f(np.deg2rad([azimuth_deg, elevation_deg])) for f in (np.sin, np.cos))
-    return np.array(
-        [[-sin_a, cos_a, 0], [cos_a * sin_e, sin_a * sin_e, -cos_e], [cos_a * cos_e, sin_a * cos_e, sin_e]],
-    )
+def tumbled(
+    cars: Iterable[int],
+    views: int,
+    *,
+    elevation: tuple[float, float] = (-10.0, 50.0),
+    roll: tuple[float, float] = (-30.0, 30.0),
+    size: tuple[int, int] = (160, 160),
+) -> list[Sample]:
+    """Crops labelled with all three angles: `views` of each car, spread evenly over a turn and over both ranges.
+
+    No two cars share their views, and a car's views are the same in every call.
+    """
+    # Steps by powers of the plastic number fill a square more evenly than chance does.
+    steps = np.arange(views)[:, None] * np.array([1 / max(views, 1), 0.7548776662, 0.5698402910])
+    low, high = np.transpose([(0.0, 360.0), elevation, roll])
+    return [
+        Sample(
+            render(car, azimuth_deg, elevation=elevation_deg, roll=roll_deg, size=size),
+            azimuth_deg,
+            instance=f"car {car}",
+            origin=f"car {car} at {azimuth_deg:.0f}°",
+            elevation_deg=elevation_deg,
+            roll_deg=roll_deg,
+        )
+        for car in cars
+        for shares in [(steps + np.random.default_rng(car).random(3)) % 1]
+        for azimuth_deg, elevation_deg, roll_deg in (low + (high - low) * shares).tolist()
+    ]
+
+
+def _backdrop(toy: Car, width: int, height: int, roll_deg: float) -> np.ndarray:
+    upright = cv2.resize(toy.backdrop, (width, height), interpolation=cv2.INTER_LINEAR)
+    turn = cv2.getRotationMatrix2D(((width - 1) / 2, (height - 1) / 2), roll_deg, 1.0)
+    return cv2.warpAffine(upright, turn, (width, height), borderMode=cv2.BORDER_REPLICATE) if roll_deg else upright
 
 
 def _paste(canvas: np.ndarray, texture: np.ndarray, corners: np.ndarray, outline: np.ndarray, light: float) -> None:
@@ -104,7 +151,7 @@ def _prism(profile: np.ndarray, sides: tuple[float, float], flank: np.ndarray, s
         Face(np.insert(profile, 1, side, axis=1), np.insert(bounds, 1, side, axis=1), np.array([0, sign, 0]), flank)
         for side, sign in zip(sorted(sides), (-1, 1), strict=True)
     ]
-    # The underside has no texture, as the camera looks from above.
+    # An edge without a strip is left open, as the cabin's floor is.
     for start, end, texture in zip(profile, np.roll(profile, -1, axis=0), strips, strict=False):
         upper, lower = (end, start) if end[1] > start[1] else (start, end)
         corners = np.insert(np.array([upper, upper, lower, lower]), 1, [*sides, *sides[::-1]], axis=1)
@@ -155,7 +202,13 @@ def _body(colour: Colour, length: float, width: float, belt: float, rng: np.rand
         _patch(flank, TYRE, x, 0, x + 0.008, 0.9)
         _patch(flank, CHROME, x - 0.22, 0.16, x - 0.16, 0.26)
     bonnet, deck = _paint(colour, 2 * width, 0.5, rng, 8), _paint(colour, 2 * width, 1.4, rng, 16)
-    return _prism(profile, (-width, width), flank, [front, bonnet, deck, back])
+    # Rows run from the back to the front: two axles, an exhaust pipe and the engine.
+    underside = _paint((85, 85, 90), 2 * width, 2 * length, rng)
+    _patch(underside, CHROME, 0.46, 0, 0.54, 0.7)
+    _patch(underside, (170, 110, 60), 0.25, 0.66, 0.75, 0.95)
+    for y in (0.18, 0.79):
+        _patch(underside, TYRE, 0, y, 1, y + 0.04)
+    return _prism(profile, (-width, width), flank, [front, bonnet, deck, back, underside])
 
 
 def _cabin(colour: Colour, length: float, width: float, belt: float, rng: np.random.Generator) -> list[Face]:
