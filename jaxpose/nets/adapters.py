@@ -4,9 +4,11 @@ from collections.abc import Mapping
 
 import jax
 import jax.numpy as jnp
+from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxpose.nets.transformer import Block, product
+from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.nets.transformer import Block, Dense, product
 
 LAYERS = ("query", "key", "value", "output", "expand", "contract")
 # For each of `LAYERS`, the arrays "down" and "up", whose product is added to the kernel.
@@ -46,3 +48,21 @@ def run(block: Block, adapter: Adapter, x: Float[Array, "n d"]) -> Float[Array, 
         return _frozen_product(x, layer.kernel[...]) + layer.bias[...][None] + change
 
     return block(x, dense)
+
+
+def _merged_block(block: Block, adapter: Adapter) -> Block:
+    block = nnx.clone(block)
+    for name, change in adapter.items():
+        layer = getattr(block, name)
+        kernel = layer.kernel[...]
+        changed = kernel.astype(jnp.float32) + product(change["down"], change["up"], jnp.float32)
+        setattr(block, name, Dense(changed.astype(kernel.dtype), layer.bias[...]))
+    return block
+
+
+def merged(net: Dinov2, adapters: Mapping[str, Adapter]) -> Dinov2:
+    """A copy of the network with the changes folded into its kernels. `adapters` go by block number, as text."""
+    net = nnx.clone(net)
+    for number, adapter in adapters.items():
+        net.blocks[int(number)] = _merged_block(net.blocks[int(number)], adapter)
+    return net
