@@ -15,10 +15,11 @@ from typer import Argument, Option
 
 from jaxpose.records.errors import InputError
 from jaxpose.report.console import show_progress
+from jaxpose.runtime.outputs import claimed
 
 SOME_INPUTS_FAILED, BAD_INPUT, BROKEN_PIPE = 1, 2, 141
 
-ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a ready model: car or face.")]
+ModelName = Annotated[str, Argument(metavar="MODEL", help="A model file, or a ready model: any, car or face.")]
 Data = Annotated[
     list[Path], Argument(metavar="DATA", help="CSV tables (image, azimuth), data set folders or turntable captures.")
 ]
@@ -26,6 +27,9 @@ Backbone = Annotated[
     str | None, Option(metavar="ID_OR_FOLDER", help="The pretrained network: a Hugging Face id or a local folder.")
 ]
 Distributed = Annotated[bool, Option("--distributed", help="Run as one host of a Slurm, MPI or TPU pod job.")]
+Overwrite = Annotated[
+    bool, Option("--overwrite", help="Replace existing files, even those that jaxpose did not write or you changed.")
+]
 AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 
 _WAYS = "clockwise or counterclockwise, seen from above"
@@ -77,7 +81,7 @@ def word(message: str) -> str:
 def command(function: Callable[..., bool]) -> Callable[..., None]:
     """Turn a function that says whether all its inputs worked into a command with an exit status.
 
-    A parameter named `reading` stands for all the options of `DataOptions`.
+    A parameter named `reading` stands for all the options of `DataOptions`. One named `out` is kept from other runs.
     """
     own = dict(inspect.signature(function).parameters)
     shared = inspect.signature(DataOptions).parameters if own.pop("reading", None) else {}
@@ -87,7 +91,8 @@ def command(function: Callable[..., bool]) -> Callable[..., None]:
         if shared:
             values["reading"] = DataOptions(**{name: values.pop(name) for name in shared})
         try:
-            with show_progress(word):
+            # The hosts of a cluster all name the same output.
+            with show_progress(word), claimed(None if values.get("distributed") else values.get("out")):
                 all_worked = function(**values)
             sys.stdout.flush()
         except BrokenPipeError:
