@@ -5,12 +5,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jaxpose.geometry import circle
+from jaxpose.geometry import circle, rotations
 
 # A confidence is the probability of an error within this bound.
 CONFIDENCE_TOLERANCE_DEG = 15.0
 # An error beyond this takes the front for the back, or left for right in profile.
 FLIP_DEG = 150.0
+# An answer beyond this error counts as wrong.
+WRONG_DEG = 30.0
 # Keeps an error that lies on a bound inside it, whatever float32 did to the angles.
 _SLACK_DEG = 1e-4
 
@@ -21,12 +23,19 @@ def errors(predicted: ArrayLike, truth: ArrayLike, *, symmetry: int = 1, spread_
     return np.maximum(distance - np.asarray(spread_deg), 0.0)
 
 
+def rotation_errors(predicted: ArrayLike, truth: ArrayLike, *, symmetry: int = 1) -> np.ndarray:
+    """The geodesic angle between rotations, each given as a row of azimuth, elevation and roll."""
+    answered, labelled = (rotations.from_angles(*np.asarray(angles, float).T) for angles in (predicted, truth))
+    return rotations.distance(answered, labelled, symmetry=symmetry)
+
+
 def mean_error(error: ArrayLike) -> float:
-    return float(np.mean(np.asarray(error)))
+    """NaN for no errors at all, as each summary here is."""
+    return float(np.mean(np.asarray(error))) if np.size(error) else np.nan
 
 
 def median_error(error: ArrayLike) -> float:
-    return float(np.median(np.asarray(error)))
+    return float(np.median(np.asarray(error))) if np.size(error) else np.nan
 
 
 def trimmed_mean(error: ArrayLike, keep: float) -> float:
@@ -41,7 +50,7 @@ def is_within(error: ArrayLike, tolerance_deg: float) -> np.ndarray:
 
 
 def share_within(error: ArrayLike, tolerance_deg: float) -> float:
-    return float(np.mean(is_within(error, tolerance_deg)))
+    return mean_error(is_within(error, tolerance_deg))
 
 
 def round_to_grid(azimuth: ArrayLike, step_deg: float = 15.0) -> np.ndarray:
@@ -50,7 +59,7 @@ def round_to_grid(azimuth: ArrayLike, step_deg: float = 15.0) -> np.ndarray:
 
 
 def flip_rate(error: ArrayLike) -> float:
-    return float(np.mean(np.asarray(error) > FLIP_DEG))
+    return mean_error(np.asarray(error) > FLIP_DEG)
 
 
 def view_index(azimuth: ArrayLike, bins: int, *, symmetry: int = 1) -> np.ndarray:
@@ -99,3 +108,16 @@ def reliability(confidence: ArrayLike, error: ArrayLike, *, groups: int = 5) -> 
 def calibration_error(confidence: ArrayLike, error: ArrayLike, *, groups: int = 5) -> float:
     """The mean gap between confidence and accuracy over equal groups."""
     return reliability(confidence, error, groups=groups).gap
+
+
+def wrong_left(confidence: ArrayLike, error: ArrayLike, dropped: ArrayLike) -> np.ndarray:
+    """The share of the errors over 30 degrees that remain once the least confident share `dropped` is gone.
+
+    Answers of equal confidence go together, in proportion. It is NaN where there is no such error.
+    """
+    wrong = ~is_within(error, WRONG_DEG)
+    if not wrong.any():
+        return np.full(np.shape(dropped), np.nan)
+    _, level, sizes = np.unique(np.asarray(confidence, float), return_inverse=True, return_counts=True)
+    gone, caught = (np.cumsum([0, *counts]) / counts.sum() for counts in (sizes, np.bincount(level, wrong)))
+    return np.asarray(1 - np.interp(np.asarray(dropped, float), gone, caught))

@@ -57,13 +57,12 @@ def evaluate(
     if not objects:
         raise InputError(f"None of the labelled objects could be read. The first: {failures[0]}")
     found = [(row, label) for row, label in pairs if row.status == "ok"]
-    truth = np.array([label.azimuth_deg if label else np.nan for _, label in found], float)
+    score, matched = np.array([row.score for row, _ in found]), np.array([bool(label) for _, label in found], bool)
     result = Evaluation(
         Predictions(tuple(row for row, label in found if label)),
-        truth[~np.isnan(truth)],
-        np.array([label.spread_deg for _, label in found if label], float),
-        symmetry=model.method.symmetry,
-        detections=Detections(Predictions(tuple(row for row, _ in found)), truth, len(objects)) if detect else None,
+        tuple(label for _, label in found if label),
+        symmetry=model.predictor.symmetry,
+        detections=Detections(score, matched, score >= finder.THRESHOLD, len(objects)) if detect else None,
         difficult=len(samples) - len(kept),
         seen=model.seen(objects),
         failures=failures,

@@ -36,7 +36,14 @@ def predictions_html(predictions: Predictions) -> str:
 @as_html.register
 def evaluation_html(evaluation: Evaluation) -> str:
     charts = _page().charts(evaluation)
-    return _page().render("display.html", notes=evaluation.notes, cards=[], table=evaluation.table(), charts=charts)
+    return _page().render(
+        "display.html",
+        evaluation=evaluation,
+        notes=evaluation.notes,
+        cards=[],
+        table=evaluation.details(),
+        charts=charts,
+    )
 
 
 def model_html(info: Mapping[str, Any]) -> str:

@@ -12,9 +12,16 @@ from jaxpose.geometry import circle
 from jaxpose.records.predictions import Row
 from jaxpose.report import overlay
 
-__all__ = ["plot_confusion", "plot_density", "plot_error_by_angle", "plot_prediction", "plot_reliability"]
+__all__ = [
+    "plot_confusion",
+    "plot_density",
+    "plot_dropping",
+    "plot_error_by_angle",
+    "plot_prediction",
+    "plot_reliability",
+]
 
-_ANSWER, _TRUTH, _INK = "#d98a00", "#1790d0", "#444444"
+_ANSWER, _TRUTH, _ROTATION, _INK = "#d98a00", "#1790d0", "#7b4fb3", "#444444"
 
 
 def plot_prediction(row: Row, *, truth: float | None = None, ax: Axes | None = None) -> Axes:
@@ -94,11 +101,39 @@ def plot_reliability(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
     ax = _axis(ax)
     ax.plot([0, 1], [0, 1], color="#bbbbbb", linestyle="--")
     if curve := evaluation.reliability:
-        ax.plot(curve.confidence, curve.accuracy, "o-", color=_ANSWER, clip_on=False)
+        ax.plot(curve.confidence, curve.accuracy, "o-", color=_ANSWER, clip_on=False, label="azimuth")
+        if curve := evaluation.rotation_reliability:
+            ax.plot(curve.confidence, curve.accuracy, "s-", color=_ROTATION, clip_on=False, label="rotation")
+            ax.legend()
     else:
         ax.text(0.5, 0.7, "needs exact labels", ha="center", color=_INK)
     ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", title="Reliability")
     ax.set(xlabel="confidence", ylabel=f"share within {metrics.CONFIDENCE_TOLERANCE_DEG:.0f}°")
+    ax.grid(alpha=0.25)
+    return ax
+
+
+def plot_dropping(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
+    """The errors over 30 degrees that remain as the least confident answers are dropped. The diagonal is chance."""
+    ax = _axis(ax)
+    ax.plot([0, 1], [1, 0], color="#bbbbbb", linestyle="--", label="dropped at random")
+    dropped, answers = np.linspace(0, 1, 201), evaluation.predictions
+    for name, colour, confidence, errors in (
+        ("azimuth", _ANSWER, answers.confidence, evaluation.errors),
+        ("rotation", _ROTATION, answers.rotation_confidence, evaluation.rotation_errors),
+    ):
+        known = ~np.isnan(confidence + errors)
+        if wrong := np.count_nonzero(~metrics.is_within(errors[known], metrics.WRONG_DEG)):
+            left = metrics.wrong_left(confidence[known], errors[known], dropped)
+            ax.plot(dropped, left, color=colour, clip_on=False, label=f"{name}, of {wrong}")
+    if len(ax.lines) > 1:
+        ax.legend(loc="upper right", fontsize="small")
+    else:
+        ax.text(0.5, 0.8, "no such errors", ha="center", color=_INK)
+    ax.set(xlim=(0, 1), ylim=(0, 1), aspect="equal", title="Dropping doubtful answers")
+    ax.set(xlabel="least confident answers dropped", ylabel=f"errors over {metrics.WRONG_DEG:.0f}° that remain")
+    for axis in (ax.xaxis, ax.yaxis):
+        axis.set_major_formatter(PercentFormatter(1))
     ax.grid(alpha=0.25)
     return ax
 

@@ -22,8 +22,8 @@ def scripted(answers, symmetry=1):
             rows = [Row(sample, index, box=box, azimuth=at, confidence=0.75, score=score) for box, at, score in found]
             yield rows or [Row(sample, index, "no_object")]
 
-    method = SimpleNamespace(symmetry=symmetry)
-    return SimpleNamespace(stream=stream, method=method, category=None, info={"convention": {}}, seen=lambda _: 0)
+    predictor = SimpleNamespace(symmetry=symmetry)
+    return SimpleNamespace(stream=stream, predictor=predictor, category=None, info={"convention": {}}, seen=lambda _: 0)
 
 
 def pictures(count):

@@ -82,3 +82,19 @@ def test_average_precisions_of_a_worked_example():
     assert avp(score, predicted, truth, 4, views=24) == 0
     assert avp([], [], [], 4, views=4) == 0
     assert precision.fvp([10, 20, 180], 4, 20) == 0.5
+
+
+def test_rotation_errors_are_geodesic():
+    from scipy.spatial.transform import Rotation
+
+    a, b = np.random.default_rng(0).uniform([0, -90, -180], [360, 90, 180], (2, 50, 3))
+    first, second = (Rotation.from_euler("yxz", angles * [[-1, 1, 1]], degrees=True) for angles in (a, b))
+    np.testing.assert_allclose(metrics.rotation_errors(a, b), np.rad2deg((first.inv() * second).magnitude()), atol=1e-6)
+
+
+def test_dropping_the_least_confident_answers():
+    confidence, error = [0.9, 0.1, 0.8, 0.2, 0.5], [31, 180, 30, 2, 90]
+    assert metrics.wrong_left(confidence, error, [0, 0.2, 0.4, 0.6, 0.8, 1]) * 3 == pytest.approx([3, 2, 2, 1, 1, 0])
+    # One confidence for all is no better than chance, wherever the errors stand in the list.
+    assert metrics.wrong_left([0.5] * 5, [90, 0, 0, 0, 0], 0.2) == pytest.approx(0.8)
+    assert np.isnan(metrics.wrong_left([0.5], [3], 0.2))

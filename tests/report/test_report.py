@@ -41,7 +41,7 @@ def evaluation(tmp_path):
     for path in paths:
         Image.new("RGB", (40, 30)).save(path)
     rows = tuple(row_of(path, (-5, 0, 60, 30)) for path in paths)
-    return Evaluation(Predictions(rows), np.array([92.0, 270.0]), np.zeros(2), seen=1)
+    return Evaluation(Predictions(rows), (Sample(paths[0], 92.0), Sample(paths[1], 270.0, category=MARKUP)), seen=1)
 
 
 @pytest.mark.parametrize(("azimuth", "tip"), [(0, (0, 1)), (90, (-1, 0)), (180, (0, -1)), (270, (1, 0))])
@@ -74,7 +74,7 @@ def test_the_report_is_one_file_in_which_names_stay_text(evaluation, tmp_path):
     write_report(evaluation, tmp_path / "report.html", title=MARKUP)
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
     assert "script" not in page.tags
-    assert len(page.links) == 3 + 2 * 2
+    assert len(page.links) == 4 + 2 * 2
     assert all(link.startswith("data:image/") for link in page.links)
     assert page.text.index(f"{MARKUP}.png") < page.text.index("good.png")
     assert "91.0°" in page.text and "training data" in page.text

@@ -12,6 +12,7 @@ from jaxpose.cli.shared import (
     DataOptions,
     Distributed,
     ModelName,
+    Overwrite,
     check_suffix,
     command,
     start_host,
@@ -27,14 +28,15 @@ def evaluate(
     *,
     as_json: AsJson = False,
     report: Annotated[Path | None, Option(metavar="FILE.html", help="Write a page of plots and worst cases.")] = None,
-    detect: Annotated[bool, Option("--detect", help="Find the objects first, and report AP, AVP and FVP.")] = False,
+    detect: Annotated[bool, Option("--detect", help="Find the objects first, and count the misses.")] = False,
+    overwrite: Overwrite = False,
     backbone: Backbone = None,
     distributed: Distributed = False,
     reading: DataOptions,
 ) -> bool:
     """Measure a model's errors on labelled pictures."""
     check_suffix(report, "--report", (".html", ".htm"))
-    check_outputs(filter(None, [report]), [Path(model), *data])
+    check_outputs(filter(None, [report]), [Path(model), *data], overwrite)
     from jaxpose.model import evaluating, load
 
     writes = start_host(distributed)
