@@ -1,19 +1,14 @@
 """What the detector is asked for: a category's name, and rivals that turn look-alikes away."""
 
-import contextlib
-import hashlib
-import json
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import jax
 import numpy as np
-import platformdirs
 
 from jaxpose.nets.owlvit import TextTower
 from jaxpose.records.errors import InputError
-from jaxpose.runtime import weights
-from jaxpose.runtime.outputs import replacing
+from jaxpose.runtime import caches, weights
 
 PROMPT_TOKENS = 16
 # CLIP's split into words, before byte-pair encoding.
@@ -61,13 +56,9 @@ def tokenise(source: str, prompts: Sequence[str]) -> np.ndarray:
 
 def embeddings(source: str, prompts: Sequence[str]) -> np.ndarray:
     """The prompts' embeddings. They are cached, since the text tower takes longer to load than a picture to search."""
-    path = weights.locate(source).resolve()
-    key = hashlib.sha256(json.dumps([str(path), path.stat().st_mtime_ns, *prompts]).encode()).hexdigest()
-    cached = platformdirs.user_cache_path("jaxpose") / "prompts" / f"{key}.npy"
-    if cached.is_file():
-        return np.load(cached)
-    tower = TextTower(weights.read(source), weights.config(source))
-    result = np.asarray(jax.jit(lambda tower, tokens: jax.vmap(tower)(tokens))(tower, tokenise(source, prompts)))
-    with contextlib.suppress(OSError), replacing(cached) as temporary:
-        np.save(temporary, result)
-    return result
+
+    def compute() -> np.ndarray:
+        tower = TextTower(weights.read(source), weights.config(source))
+        return np.asarray(jax.jit(lambda tower, tokens: jax.vmap(tower)(tokens))(tower, tokenise(source, prompts)))
+
+    return caches.cached("prompts", (str(weights.locate(source).resolve()), *prompts), compute)

@@ -13,7 +13,7 @@ from jaxtyping import PyTree
 
 from jaxpose.data import box_rules, crops
 from jaxpose.data.sources import read_sources
-from jaxpose.detection import finder
+from jaxpose.detection import frames, owl
 from jaxpose.inference import answers
 from jaxpose.inference.predictor import Predictor, fields
 from jaxpose.records.errors import InputError
@@ -28,7 +28,7 @@ class Finding:
 
     # The name to detect, or None to take each picture as one crop.
     category: str | None = None
-    threshold: float = finder.THRESHOLD
+    threshold: float = owl.THRESHOLD
     primary: bool = False
     # In a video, the detector looks at one frame in this many.
     every: int = 1
@@ -37,6 +37,10 @@ class Finding:
 def _needs_detector(sample: Sample, finding: Finding) -> bool:
     # A score without a box means that the user's own detector found nothing.
     return finding.category is not None and sample.box is None and sample.score is None
+
+
+def _video_of(rows: list[Row]) -> object:
+    return image.path if isinstance(image := rows[0].sample.image, VideoFrame) else None
 
 
 def _given_rows(index: int, group: Sequence[Sample], picture: crops.Picture) -> list[Row]:
@@ -72,7 +76,7 @@ def _located(
 
     def scale(group: Sequence[Sample], width: int, height: int) -> float:
         if _needs_detector(group[0], finding):
-            return finder.scale_for(width, height)
+            return owl.scale_for(width, height)
         return crops.scale_for_crops(predictor.framing, group, width, height)
 
     def cut(rows: list[Row], picture: crops.Picture | None) -> tuple[list[Row], list[PyTree]]:
@@ -97,9 +101,11 @@ def _located(
             yield from run
             continue
         assert finding.category is not None
-        jobs = ((rows[0], rows[0].sample, picture) for rows, picture in run)
-        for row, picture, found in finder.find(jobs, finding.category, finding.threshold, every=finding.every):
-            rows = [dataclasses.replace(row, status="ok", box=box, score=score) for box, score in found]
+        jobs = ((rows[0], _video_of(rows), picture) for rows, picture in run)
+        for row, picture, found in frames.find(owl.Owl(finding.category, finding.threshold), jobs, finding.every):
+            rows = [
+                dataclasses.replace(row, status="ok", box=tuple(box), score=p) for *box, p in found.tolist()
+            ]
             yield cut(rows or [row], picture)
 
 
@@ -121,7 +127,7 @@ def stream(
     detect: bool | None = None,
     primary: bool = False,
     threshold: float | None = None,
-    detect_every: int = finder.EVERY,
+    detect_every: int = frames.EVERY,
     smooth: bool = True,
 ) -> Iterator[list[Row]]:
     """The rows of each picture or video frame, lazily and in constant memory.
@@ -138,7 +144,7 @@ def stream(
     if detect_every < 1:
         raise InputError(f"The detector looks at one frame in 1 or more, not in {detect_every}.")
     category = predictor.category if (predictor.detects if detect is None else detect) else None
-    finding = Finding(category, threshold or finder.THRESHOLD, primary, detect_every)
+    finding = Finding(category, threshold or owl.THRESHOLD, primary, detect_every)
     return _stream(predictor, samples, finding, smooth=smooth)
 
 
@@ -148,16 +154,12 @@ def _stream(predictor: Predictor, samples: Iterable[Sample], finding: Finding, *
             results = iter(outputs)
             yield [dataclasses.replace(row, **next(results)) if row.status == "ok" else row for row in rows]
 
-    def video_of(rows: list[Row]) -> Any:
-        image = rows[0].sample.image
-        return image.path if smooth and isinstance(image, VideoFrame) else None
-
     def decide(density: np.ndarray) -> dict[str, Any]:
         answer = answers.from_density(predictor.method, predictor.calibration, density.astype(np.float32))
         return {name: value for name, value in fields(jax.device_get(answer)).items() if name != "density"}
 
-    for video, pictures in itertools.groupby(answered(), key=video_of):
-        if video is None:
+    for video, pictures in itertools.groupby(answered(), key=_video_of):
+        if video is None or not smooth:
             yield from pictures
         else:
             from jaxpose.inference import tracking

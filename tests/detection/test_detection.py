@@ -1,5 +1,4 @@
 import dataclasses
-from pathlib import Path
 from types import SimpleNamespace
 
 import jax
@@ -10,8 +9,7 @@ import pytest
 import jaxpose
 from jaxpose import InputError, Sample
 from jaxpose.data import crops, synthetic
-from jaxpose.detection import finder, prompts
-from jaxpose.records.samples import VideoFrame
+from jaxpose.detection import finder, frames, owl, prompts
 
 
 @jax.tree_util.register_static
@@ -36,7 +34,7 @@ class BrightSpots(SimpleNamespace):
 
 @pytest.fixture
 def model(tiny_model, monkeypatch):
-    monkeypatch.setattr(finder, "_tower", lambda source, tower=BrightSpots(size=256): tower)  # noqa: B008
+    monkeypatch.setattr(owl, "_tower", lambda source, tower=BrightSpots(size=256): tower)  # noqa: B008
     monkeypatch.setattr(prompts, "embeddings", lambda source, texts: np.zeros((2, 4), np.float32))
     return dataclasses.replace(tiny_model, facts={**tiny_model.facts, "category": "toy", "trained_on_boxes": True})
 
@@ -79,10 +77,10 @@ def test_skipped_frames_get_boxes_between_their_neighbours(model):
         pixels = np.zeros((256, 256, 3), np.uint8)
         # The skipped frames are blank, so their boxes cannot have come from the detector.
         pixels[50:100, 10 + 4 * index : 70 + 4 * index] = 255 * (index in (0, 3, 6, 7))
-        return index, Sample(VideoFrame(Path("clip.mp4"), index)), crops.Picture(pixels, 256, 256)
+        return index, "clip.mp4", crops.Picture(pixels, 256, 256)
 
-    found = list(finder.find(map(frame, range(8)), "toy", 0.1, every=3))
-    assert [boxes[0][0][0] for _, _, boxes in found] == pytest.approx([10 + 4 * index for index in range(8)])
+    found = list(frames.find(owl.Owl("toy"), map(frame, range(8)), every=3))
+    assert [boxes[0, 0] for _, _, boxes in found] == pytest.approx([10 + 4 * index for index in range(8)])
 
 
 def test_duplicates_and_parts_are_suppressed():
@@ -90,8 +88,8 @@ def test_duplicates_and_parts_are_suppressed():
         [(0.1, 0.1, 0.4, 0.4), (0.12, 0.1, 0.42, 0.4), (0.2, 0.2, 0.3, 0.3), (0.5, 0.5, 0.7, 0.7), (0, 0, 1, 0.9)]
     )
     logits = np.array([(1.0, -5), (0.5, -5), (0.5, -5), (-1, 0), (2, 1.5)])
-    assert finder.select(boxes, logits, lead=1.0, threshold=0.1)[:, 0].tolist() == [0.1, 0.5]
-    assert finder.select(boxes, logits, lead=0.0, threshold=0.1)[:, 0].tolist() == [0]
+    assert owl.select(boxes, logits, lead=1.0, threshold=0.1)[:, 0].tolist() == [0.1, 0.5]
+    assert owl.select(boxes, logits, lead=0.0, threshold=0.1)[:, 0].tolist() == [0]
 
 
 @pytest.mark.parametrize(
@@ -101,7 +99,7 @@ def test_duplicates_and_parts_are_suppressed():
 def test_ready_models_work_on_whole_photographs(name, table, other, shared_data, pretrained):
     from jaxpose.data.sources import read_labelled
 
-    pretrained(finder.DETECTOR)
+    pretrained(owl.WEIGHTS)
     ready = jaxpose.load(name)
     assert jaxpose.evaluate(ready, read_labelled([shared_data / table])[:6], detect=True).within(30) >= 0.6
     assert len(ready.predict(read_labelled([shared_data / other])[0].image)) == 0
