@@ -50,6 +50,10 @@ class Owl(NamedTuple):
     category: str
     threshold: float = THRESHOLD
 
+    def recipe(self) -> tuple[object, ...]:
+        """All that the detections depend on, beside the picture."""
+        return WEIGHTS, prompts.query(self.category), self.threshold, FILLING_SHARE, FILLING_BONUS
+
     def find(self, jobs: Iterable[tuple[Tag, crops.Picture | None]]) -> Iterator[tuple[Tag, Found | None]]:
         tower, query = _tower(WEIGHTS), prompts.query(self.category)
         placed = devices.replicate((tower, prompts.embeddings(WEIGHTS, query.texts)))

@@ -49,7 +49,7 @@ def tokenise(source: str, prompts: Sequence[str]) -> np.ndarray:
     for row, prompt in zip(tokens, prompts, strict=True):
         ids = [start, *tokenizer.encode(prompt).ids, end]
         if len(ids) > PROMPT_TOKENS:
-            raise InputError(f"The detector cannot read a name as long as {prompt!r}. Use a word or two as category.")
+            raise InputError(f"The detector cannot read as much as {prompt!r}. Give a word or two as `category`.")
         row[: len(ids)] = np.array(ids)
     return tokens
 

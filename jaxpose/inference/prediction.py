@@ -103,14 +103,12 @@ def _located(
         assert finding.category is not None
         jobs = ((rows[0], _video_of(rows), picture) for rows, picture in run)
         for row, picture, found in frames.find(owl.Owl(finding.category, finding.threshold), jobs, finding.every):
-            rows = [
-                dataclasses.replace(row, status="ok", box=tuple(box), score=p) for *box, p in found.tolist()
-            ]
+            rows = [dataclasses.replace(row, status="ok", box=tuple(box), score=p) for *box, p in found.tolist()]
             yield cut(rows or [row], picture)
 
 
 def predict(predictor: Predictor, images: Any, boxes: Any = None, **options: Any) -> Predictions:
-    samples = read_sources(images, boxes, default_category=predictor.category)
+    samples = read_sources(images, boxes, category=options.get("category"), default_category=predictor.category)
     rows = tuple(row for picture in stream(predictor, samples, **options) for row in picture)
     failed = [row.error for row in rows if row.status == "error"]
     if failed and len(failed) == len(rows):
@@ -122,8 +120,9 @@ def predict(predictor: Predictor, images: Any, boxes: Any = None, **options: Any
 
 def stream(
     predictor: Predictor,
-    samples: Iterable[Sample],
+    samples: Any,
     *,
+    category: str | None = None,
     detect: bool | None = None,
     primary: bool = False,
     threshold: float | None = None,
@@ -133,19 +132,28 @@ def stream(
     """The rows of each picture or video frame, lazily and in constant memory.
 
     A given box is always used. Otherwise `detect` says whether to find the objects, or to take the picture as
-    one crop. By default, a model that has a category and was trained on boxes detects. `primary` keeps each
+    one crop. By default, a model finds the objects that `category` names, and without a name, those of its own
+    category if it was trained on boxes. `primary` keeps each
     picture's main object. In a video, the detector looks at one frame in `detect_every`, and `smooth` links and
     smooths the objects' tracks.
     """
-    if detect and not predictor.category:
-        raise InputError("This model has no category name to detect. Fit it again with --category NAME.")
+    if detect and not (category or predictor.category):
+        raise InputError("This model has no category of its own. Say what to find with `category=NAME`.")
     if threshold is not None and not 0 < threshold < 1:
         raise InputError(f"The detector's threshold must lie between 0 and 1, not {threshold}.")
     if detect_every < 1:
         raise InputError(f"The detector looks at one frame in 1 or more, not in {detect_every}.")
-    category = predictor.category if (predictor.detects if detect is None else detect) else None
-    finding = Finding(category, threshold or owl.THRESHOLD, primary, detect_every)
-    return _stream(predictor, samples, finding, smooth=smooth)
+    detects = bool(category) or predictor.detects if detect is None else detect
+    name = category or predictor.category if detects else None
+    finding = Finding(name, threshold or owl.THRESHOLD, primary, detect_every)
+    return _stream(predictor, _samples(samples), finding, smooth=smooth)
+
+
+def _samples(sources: Any) -> Iterator[Sample]:
+    """Whatever `predict` takes, read only as far as it is needed, since it may never end."""
+    is_one = isinstance(sources, str) or hasattr(sources, "__array__") or not isinstance(sources, Iterable)
+    for source in [sources] if is_one else sources:
+        yield from [source] if isinstance(source, Sample) else read_sources(source)
 
 
 def _stream(predictor: Predictor, samples: Iterable[Sample], finding: Finding, *, smooth: bool) -> Iterator[list[Row]]:

@@ -36,6 +36,9 @@ class Row:
     rotation_confidence: float = np.nan
     # NaN unless the camera is known.
     heading: float = np.nan
+    # The name of the likeliest view, such as "front-left", where `views` asks for it.
+    view: str | None = None
+    view_probability: float = np.nan
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -93,6 +96,16 @@ class Predictions(Displayed):
     def heading(self) -> np.ndarray:
         """The azimuth relative to the camera's optical axis. NaN unless a `camera` was given."""
         return self._column("heading")
+
+    @property
+    def view(self) -> np.ndarray:
+        """The name of each object's view, such as "front-left". Empty unless `views` was given."""
+        return np.array([row.view or "" for row in self.objects], str)
+
+    @property
+    def view_probability(self) -> np.ndarray:
+        """The probability that the truth lies in `view`."""
+        return self._column("view_probability")
 
     @property
     def track(self) -> np.ndarray:

@@ -1,4 +1,5 @@
 import dataclasses
+import itertools
 from types import SimpleNamespace
 
 import jax
@@ -60,8 +61,27 @@ def test_pictures_without_boxes_are_searched_and_empty_ones_get_no_angle(model):
 def test_a_given_box_is_always_used_and_detection_can_be_refused(model, tiny_model):
     assert model.predict(street(), [(300, 100, 444, 196)], detect=True).boxes.tolist() == [[300, 100, 444, 196]]
     assert model.predict(street(), detect=False).boxes.tolist() == [[0, 0, 512, 256]]
-    with pytest.raises(InputError, match="--category"):
+    with pytest.raises(InputError, match="category=NAME"):
         tiny_model.predict(street(), detect=True)
+
+
+def test_a_name_makes_any_model_find_those_objects(model, tiny_model):
+    assert len(tiny_model.predict(street())) == 1
+    assert len(tiny_model.predict(street(), category="toy")) == 2
+    assert len(tiny_model.predict(street(), category="toy", detect=False)) == 1
+    assert tiny_model.predict(street(), [(9, 9, 90, 90)], category="toy").boxes.tolist() == [[9, 9, 90, 90]]
+
+
+def test_stream_takes_arrays_without_end(model):
+    assert [len(rows) for rows in model.stream(street())] == [2]
+    assert len(next(model.stream(itertools.repeat(street())))) == 2
+
+
+def test_a_broken_picture_costs_only_itself_and_an_empty_one_is_searched(model, tmp_path):
+    (broken := tmp_path / "broken.jpg").write_bytes(b"no picture")
+    first, second = finder.search([Sample(broken, 0.0, (0, 0, 9, 9)), Sample(street())], "toy")
+    assert "broken.jpg" in first.error and not first.matches
+    assert not second.wanted and [label for _, label in second.matches] == [None, None]
 
 
 def test_training_boxes_become_the_detectors(model):
