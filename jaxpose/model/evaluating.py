@@ -1,14 +1,13 @@
 """`evaluate`: a model's answers against labels."""
 
-import dataclasses
 from collections.abc import Sequence
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
 from jaxpose.data.convention import Convention
-from jaxpose.detection import finder
-from jaxpose.evaluation import precision
+from jaxpose.detection import finder, owl
 from jaxpose.evaluation.result import Detections, Evaluation
 from jaxpose.model.fitted import Model
 from jaxpose.model.fitting import labelled_samples
@@ -16,9 +15,6 @@ from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
 from jaxpose.runtime.progress import note, progress
-
-# An answer, and the labelled object that it is for. A false detection has none.
-Pair = tuple[Row, Sample | None]
 
 
 def evaluate(
@@ -49,25 +45,16 @@ def evaluate(
         default_category=model.category,
         format=format,
     )
-    kept = [sample for sample in samples if not sample.difficult]
+    labelled = [sample for sample in samples if sample.azimuth_deg is not None]
+    kept = [sample for sample in labelled if not sample.difficult]
     if not kept:
         raise InputError("Nothing is left to evaluate: the data have no labelled object that is not marked difficult.")
-    pairs, objects = _detect(model, samples) if detect else _answer(model, kept)
-    failures = tuple(dict.fromkeys(row.error for row, _ in pairs if row.status == "error"))
-    if not objects:
-        raise InputError(f"None of the labelled objects could be read. The first: {failures[0]}")
-    found = [(row, label) for row, label in pairs if row.status == "ok"]
-    score, matched = np.array([row.score for row, _ in found]), np.array([bool(label) for _, label in found], bool)
-    result = Evaluation(
-        Predictions(tuple(row for row, label in found if label)),
-        tuple(label for _, label in found if label),
-        symmetry=model.predictor.symmetry,
-        detections=Detections(score, matched, score >= finder.THRESHOLD, len(objects)) if detect else None,
-        difficult=len(samples) - len(kept),
-        seen=model.seen(objects),
-        failures=failures,
-    )
-    for message in (*(f"Error: {failure}" for failure in failures), *result.notes):
+    name = category or model.category or kept[0].category
+    result = _on_detections(model, samples, name) if detect else _on_given_boxes(model, kept)
+    if not (result.detections.objects if result.detections else result.count):
+        raise InputError(f"None of the labelled objects could be read. The first: {result.failures[0]}")
+    result = replace(result, difficult=len(labelled) - len(kept))
+    for message in (*(f"Error: {failure}" for failure in result.failures), *result.notes):
         note(message, problem=True)
     return result
 
@@ -82,36 +69,47 @@ def _convention(model: Model, stated: Convention | None) -> Convention:
     return convention
 
 
-def _run(model: Model, samples: Sequence[Sample], **options: Any) -> list[list[Row]]:
-    """Each frame of a video stands alone, so that the figures are the model's and not the smoother's."""
-    pictures = []
+def _answer(model: Model, samples: Sequence[Sample]) -> tuple[list[Row], list[str]]:
+    """The answers, and why there is none for the other samples."""
+    rows: list[Row] = []
     with progress("Evaluating", len(samples)) as advance:
-        for rows in model.stream(samples, smooth=False, **options):
-            pictures.append(rows)
-            advance(len({row.sample for row in rows}))
-    return pictures
+        # Each frame of a video stands alone, so that the figures are the model's and not the smoother's.
+        for picture in model.stream(samples, detect=False, smooth=False):
+            rows += picture
+            advance(len(picture))
+    return [row for row in rows if row.status == "ok"], [row.error for row in rows if row.status == "error"]
 
 
-def _answer(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[Sample]]:
-    """The answers for the given boxes, and the labelled objects that could be read."""
-    rows = [row for picture in _run(model, samples, detect=False) for row in picture]
-    return [(row, row.sample) for row in rows], [row.sample for row in rows if row.status == "ok"]
+def _on_given_boxes(model: Model, samples: Sequence[Sample]) -> Evaluation:
+    rows, errors = _answer(model, samples)
+    labels = tuple(row.sample for row in rows)
+    return Evaluation(
+        Predictions(tuple(rows)),
+        labels,
+        model.predictor.symmetry,
+        seen=model.seen(labels),
+        failures=tuple(dict.fromkeys(errors)),
+    )
 
 
-def _detect(model: Model, samples: Sequence[Sample]) -> tuple[list[Pair], list[Sample]]:
-    """The detections in every picture, also those with difficult objects only, and the objects to be found."""
-    groups = finder.labels_by_picture(samples)
-    unboxed = [dataclasses.replace(labels[0], box=None, score=None) for labels in groups]
-    pictures = _run(model, unboxed, detect=True, threshold=finder.LOWEST_THRESHOLD, detect_every=1)
-    pairs: list[Pair] = []
-    objects: list[Sample] = []
-    for rows, labels in zip(pictures, groups, strict=True):
-        if rows[0].status == "error":
-            pairs.append((rows[0], None))
-            continue
-        wanted = [label for label in labels if not label.difficult]
-        found = sorted((row for row in rows if row.status == "ok"), key=lambda row: -row.score)
-        taken = precision.match([row.box for row in found], np.array([label.box for label in wanted]))
-        pairs += [(row, wanted[index] if index >= 0 else None) for row, index in zip(found, taken, strict=True)]
-        objects += wanted
-    return pairs, objects
+def _on_detections(model: Model, samples: Sequence[Sample], category: str | None) -> Evaluation:
+    if not category:
+        raise InputError("This model has no category of its own. Say what to find with `category=NAME`.")
+    pictures = list(finder.search(samples, category))
+    wanted = [label for picture in pictures if not picture.error for label in picture.wanted]
+    objects = [label for label in wanted if label.azimuth_deg is not None]
+    matches = [match for picture in pictures for match in picture.matches]
+    # A false detection is wrong whatever its angle, so it is given none.
+    label_of = {found: label for found, label in matches if label and label.azimuth_deg is not None}
+    rows, errors = _answer(model, list(label_of))
+    answered = {row.sample for row in rows}
+    counted = [found for found, label in matches if not label or found in answered]
+    score, matched = np.array([found.score for found in counted], float), [found in answered for found in counted]
+    return Evaluation(
+        Predictions(tuple(rows)),
+        tuple(label_of[row.sample] for row in rows),
+        model.predictor.symmetry,
+        Detections(score, np.array(matched, bool), score >= owl.THRESHOLD, len(objects), len(wanted) - len(objects)),
+        seen=model.seen(objects),
+        failures=tuple(dict.fromkeys([*(picture.error for picture in pictures if picture.error), *errors])),
+    )

@@ -5,32 +5,46 @@ import numpy as np
 import pytest
 
 import jaxpose
-from jaxpose.data import synthetic
+from jaxpose.data import images, synthetic
+from jaxpose.detection import owl
 from jaxpose.records.predictions import Row
 from jaxpose.records.samples import Sample
 
 LEFT, RIGHT, NOWHERE = (0, 0, 10, 10), (20, 0, 30, 10), (50, 50, 60, 60)
 
 
-def scripted(answers, symmetry=1):
-    """A model that gives these (box, azimuth, score) for the picture filled with each number."""
+@pytest.fixture
+def scripted(monkeypatch, tmp_path):
+    """A model and a detector that give these (box, azimuth, score) for the picture filled with each number."""
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
 
-    def stream(samples, **options):
-        for index, sample in enumerate(samples):
-            assert options["detect"] is False or sample.box is None
-            found = answers[sample.image[0, 0, 0]]
-            rows = [Row(sample, index, box=box, azimuth=at, confidence=0.75, score=score) for box, at, score in found]
-            yield rows or [Row(sample, index, "no_object")]
+    def build(answers, symmetry=1, category="car", convention=None):
+        def stream(samples, **options):
+            assert options == {"detect": False, "smooth": False}
+            for index, sample in enumerate(samples):
+                found = answers[images.load(sample.image)[0, 0, 0]]
+                azimuth = next(at for box, at, _ in found if sample.box in (None, box))
+                yield [Row(sample, index, azimuth=azimuth, confidence=0.75)]
 
-    predictor = SimpleNamespace(symmetry=symmetry)
-    return SimpleNamespace(stream=stream, predictor=predictor, category=None, info={"convention": {}}, seen=lambda _: 0)
+        def find(detector, jobs):
+            for key, picture in jobs:
+                model.searched.append(detector.category)
+                found = sorted(answers[picture.pixels[0, 0, 0]], key=lambda one: -one[2])
+                yield key, np.array([(*box, score) for box, _, score in found], float).reshape(-1, 5)
+
+        monkeypatch.setattr(owl.Owl, "find", find)
+        model = SimpleNamespace(stream=stream, category=category, seen=lambda _: 0, searched=[])
+        model.predictor, model.info = SimpleNamespace(symmetry=symmetry), {"convention": convention or {}}
+        return model
+
+    return build
 
 
 def pictures(count):
     return [np.full((64, 64, 3), number, np.uint8) for number in range(count)]
 
 
-def test_figures_of_known_answers():
+def test_figures_of_known_answers(scripted):
     model = scripted([[(LEFT, azimuth, np.nan)] for azimuth in (358, 110, 0, 280)])
     result = jaxpose.evaluate(model, pictures(4), [2, 90, 180, 270])
     figures = json.loads(result.to_json())
@@ -40,18 +54,18 @@ def test_figures_of_known_answers():
     assert "53.5°" in str(result)
 
 
-def test_symmetry_forgives_a_flip():
+def test_symmetry_forgives_a_flip(scripted):
     assert jaxpose.evaluate(scripted([[(LEFT, 5, np.nan)]], symmetry=2), pictures(1), [180]).mean_error == 5
 
 
-def test_coarse_labels_are_ranges():
+def test_coarse_labels_are_ranges(scripted):
     model = scripted([[(LEFT, 40, np.nan)], [(LEFT, 55, np.nan)]])
     figures = jaxpose.evaluate(model, [Sample(picture, 0, spread_deg=45) for picture in pictures(2)]).to_dict()
     assert (figures["mean_error"], figures["mppe_4"]) == (5, 0.5)
     assert figures["mppe_8"] is figures["calibration_error"] is None
 
 
-def test_detection_counts_misses_and_difficult_objects():
+def test_detection_counts_misses_and_difficult_objects(scripted):
     first, second, third = pictures(3)
     labels = [
         Sample(first, 0, LEFT),
@@ -60,20 +74,36 @@ def test_detection_counts_misses_and_difficult_objects():
         Sample(first, 90, RIGHT),
     ]
     # By falling score: right, the difficult object, flipped, a duplicate, nothing. The third picture is missed.
-    model = scripted([[(LEFT, 90, 0.6), (LEFT, 5, 0.9), (RIGHT, 270, 0.7), (NOWHERE, 0, 0.1)], [(LEFT, 0, 0.8)], []])
+    model = scripted(
+        [[((0, 0, 10, 9), 90, 0.6), (LEFT, 5, 0.9), (RIGHT, 270, 0.7), (NOWHERE, 0, 0.1)], [(LEFT, 0, 0.8)], []]
+    )
     figures = jaxpose.evaluate(model, labels, detect=True).to_dict()
     expected = {"count": 3, "detected": 2, "difficult": 1, "max_recall": 2 / 3, "fvp_15": 1 / 3, "mean_error": 92.5}
     expected |= {"ap": (1 + 2 / 3) / 3, "avp_24": (1 + 1 / 3) / 3}
     assert {key: figures[key] for key in expected} == pytest.approx(expected)
 
 
-def test_a_detector_that_finds_nothing_scores_zero():
+def test_figures_at_the_default_threshold_and_a_second_run_from_the_cache(scripted):
+    first, second = pictures(2)
+    labels = [Sample(first, 0, LEFT), Sample(first, 0, RIGHT), Sample(second, 0, LEFT), Sample(second, 0, RIGHT)]
+    faint = owl.THRESHOLD / 2
+    model = scripted(
+        [[(LEFT, 0, 0.9), (RIGHT, 90, owl.THRESHOLD), (NOWHERE, 0, 0.8)], [(LEFT, 0, faint), (NOWHERE, 0, faint)]]
+    )
+    expected = {"recall": 2 / 4, "precision": 2 / 3, "found_within_30": 1 / 4, "max_recall": 3 / 4, "fvp_30": 2 / 4}
+    for _ in range(2):
+        figures = jaxpose.evaluate(model, labels, detect=True).to_dict()
+        assert {key: figures[key] for key in expected} == pytest.approx(expected)
+    assert model.searched == ["car"] * 2
+
+
+def test_a_detector_that_finds_nothing_scores_zero(scripted):
     result = jaxpose.evaluate(scripted([[]]), pictures(1), [0], boxes=[LEFT], detect=True)
     assert (result.ap, result.avp(8), result.within(30), result.to_dict()["mean_error"]) == (0, 0, 0, None)
     assert "AVP" in result._repr_html_()
 
 
-def test_refusals():
+def test_refusals(scripted):
     with pytest.raises(jaxpose.InputError, match="no box"):
         jaxpose.evaluate(scripted([]), pictures(1), [0], detect=True)
     with pytest.raises(jaxpose.InputError, match="difficult"):
