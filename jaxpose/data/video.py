@@ -1,73 +1,92 @@
-"""Video frames in constant memory, and a writer for annotated video."""
+"""Video frames in constant memory, with their times, and a writer for video that browsers play.
+
+PyAV is imported only once a video is opened.
+"""
 
 import functools
 import os
 import threading
 from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from fractions import Fraction
+from itertools import count, islice
 from pathlib import Path
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 
-from jaxpose.data import files
+from jaxpose.data.decoding import Clock, Decoder
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import VideoFrame
+from jaxpose.runtime.outputs import replacing
 
 if TYPE_CHECKING:
-    import cv2
+    import av
 
-SUFFIXES = frozenset({".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm", ".mpg", ".mpeg", ".mts", ".wmv", ".3gp"})
+SUFFIXES = frozenset(
+    {".mp4", ".m4v", ".mov", ".3gp", ".avi", ".mkv", ".webm", ".wmv", ".flv", ".mpg", ".mpeg", ".ts", ".mts", ".m2ts"}
+)
 
-_CODECS = {".mp4": "mp4v", ".m4v": "mp4v", ".mov": "mp4v", ".mkv": "mp4v", ".avi": "MJPG", ".webm": "VP80"}
-# Prediction and drawing each walk through a video, one some way behind the other.
-_MAX_CURSORS = 3
+# Without B-frames, each frame lasts exactly until the next, however the rate varies.
+_H264 = "libx264", {"preset": "veryfast", "crf": "19", "bf": "0"}
+_VP9 = "libvpx-vp9", {"deadline": "realtime", "cpu-used": "8", "crf": "20", "b": "0"}
+_WRITTEN = {".mp4": "mp4", ".m4v": "mp4", ".mov": "mov", ".mkv": "matroska", ".avi": "avi", ".webm": "webm"}
+# Listing, prediction and drawing each walk through a video, one some way behind the other.
+_MAX_DECODERS = 4
+
+_decoders: list[tuple[object, Decoder]] = []
+_decoders_lock = threading.Lock()
 
 
 class Header(NamedTuple):
     size: tuple[int, int]
     fps: float
+    # A pixel's width over its height, which is not 1 in some camcorders' video.
+    pixel_aspect: Fraction = Fraction(1)
 
 
 def describe(path: Path) -> Header:
-    """The upright (width, height) and the frame rate."""
+    """The upright (width, height), the frame rate and the shape of a pixel."""
     return _describe(path, _version(path))
 
 
 @functools.lru_cache(maxsize=4)
 def _describe(path: Path, version: object) -> Header:
-    import cv2
-
-    capture = _capture(path)
-    width, height = capture.get(cv2.CAP_PROP_FRAME_WIDTH), capture.get(cv2.CAP_PROP_FRAME_HEIGHT)
-    return Header((int(width), int(height)), capture.get(cv2.CAP_PROP_FPS))
+    decoder = Decoder(path)
+    return Header(decoder.size, decoder.fps, decoder.pixel_aspect)
 
 
 def frames(path: Path) -> Iterator[VideoFrame]:
-    """Name every frame, lazily. A damaged video raises once its good frames are out."""
-    import cv2
-
-    capture = _capture(path)
-    # The header's count is an estimate in many containers, so only decoding finds the end.
-    count, end_s = 0, 0.0
-    while capture.grab():
-        yield VideoFrame(path, count)
-        count, end_s = count + 1, capture.get(cv2.CAP_PROP_POS_MSEC) / 1000
-    # A varying frame rate explains too few frames, and a clip trimmed without re-encoding has packets it never shows.
-    promised = 0.9 * capture.get(cv2.CAP_PROP_FRAME_COUNT) - 2
-    if not count or (max(count, end_s * capture.get(cv2.CAP_PROP_FPS)) < promised and _count_packets(path) < promised):
-        raise _broken(VideoFrame(path, count))
+    """Name every frame with its time, lazily. A damaged video raises once its frames are out."""
+    for index in count():
+        with _decoder_near(VideoFrame(path, index)) as decoder:
+            if not decoder.advance(index):
+                return
+            frame = VideoFrame(path, index, decoder.time_s)
+        yield frame
 
 
-def _broken(frame: VideoFrame) -> InputError:
-    return InputError(f"{frame.path}: the video ends before frame {frame.index}. If it is damaged, copy it again.")
+def times(path: Path, limit: int | None = None) -> list[float]:
+    """When each frame, or each of the first `limit`, is shown. It decodes them, and stops where a video breaks off."""
+    found = []
+    with suppress(InputError):
+        for frame in islice(frames(path), limit):
+            found.append(frame.time_s or 0.0)
+    return found
 
 
-def _count_packets(path: Path) -> int:
-    import cv2
+def time_of(frame: VideoFrame) -> float:
+    """Seconds from the first frame. It costs nothing just before or after the frame is read."""
+    if frame.time_s is not None:
+        return frame.time_s
+    with _decoder_at(frame) as decoder:
+        return decoder.time_s
 
-    capture = _capture(path)
-    capture.set(cv2.CAP_PROP_FORMAT, -1)
-    return sum(1 for _ in iter(capture.grab, False))
+
+def read(frame: VideoFrame) -> np.ndarray:
+    """One frame, upright and RGB. Reading in order decodes each frame once; going back starts the video again."""
+    with _decoder_at(frame) as decoder:
+        return decoder.pixels()
 
 
 def _version(path: Path) -> object:
@@ -75,95 +94,117 @@ def _version(path: Path) -> object:
     return (path.absolute(), (status := path.stat()).st_mtime_ns, status.st_size) if os.access(path, os.R_OK) else None
 
 
-def _capture(path: Path) -> "cv2.VideoCapture":
-    # FFmpeg and OpenCV would print their own complaints beside our message.
-    os.environ.setdefault("OPENCV_FFMPEG_LOGLEVEL", "-8")
-    import cv2
-
-    if not files.exists(path):
-        raise InputError(f"{path}: no such file. Check the path.")
-    # Older releases keep this function at the top level.
-    set_log_level = getattr(cv2.utils, "logging", cv2).setLogLevel
-    level = set_log_level(0)
-    # FFmpeg takes a relative name with a colon for a protocol.
-    capture = cv2.VideoCapture(str(path.absolute()), cv2.CAP_FFMPEG)
-    set_log_level(level)
-    if not capture.isOpened():
-        raise InputError(f"{path}: cannot read this video. Copy it again, or convert it to H.264 MP4.")
-    # Phones store upright video sideways, with a flag that some OpenCV releases ignore by default.
-    capture.set(cv2.CAP_PROP_ORIENTATION_AUTO, 1)
-    return capture
-
-
-class _Cursor:
-    """An open video that only moves forward, since seeking is inexact when the frame rate varies."""
-
-    def __init__(self, path: Path, version: object) -> None:
-        self.capture = _capture(path)
-        self.version = version
-        self.index = -1
-        self.pixels: np.ndarray = np.empty(0, np.uint8)
-
-    def advance(self, frame: VideoFrame) -> None:
-        import cv2
-
-        if self.index == frame.index:
-            return
-        found = all(self.capture.grab() for _ in range(frame.index - self.index))
-        decoded, pixels = self.capture.retrieve()
-        if not (found and decoded):
-            raise _broken(frame)
-        self.index, self.pixels = frame.index, cv2.cvtColor(pixels, cv2.COLOR_BGR2RGB)
-        self.pixels.flags.writeable = False
-
-
-_cursors: list[_Cursor] = []
-_cursors_lock = threading.Lock()
-
-
-def read(frame: VideoFrame) -> np.ndarray:
-    """One frame, upright and RGB. Reading in order decodes each frame once; going back starts the video again."""
+@contextmanager
+def _decoder_near(frame: VideoFrame) -> Iterator[Decoder]:
+    """The open decoder that is nearest behind the frame, or a new one."""
     version = _version(frame.path)
-    with _cursors_lock:
-        behind = [cursor for cursor in _cursors if cursor.version == version and cursor.index <= frame.index]
-        if behind:
-            cursor = max(behind, key=lambda cursor: cursor.index)
-            _cursors.remove(cursor)
-        else:
-            cursor = _Cursor(frame.path, version)
-        cursor.advance(frame)
-        _cursors.append(cursor)
-        del _cursors[:-_MAX_CURSORS]
-        return cursor.pixels
+    with _decoders_lock:
+        behind = [entry for entry in _decoders if entry[0] == version and entry[1].index <= frame.index]
+        entry = max(behind, key=lambda entry: entry[1].index) if behind else (version, Decoder(frame.path))
+        _decoders[:] = [other for other in _decoders if other is not entry][1 - _MAX_DECODERS :]
+        try:
+            yield entry[1]
+        except InputError:
+            _decoders.append(entry)
+            raise
+        # One that was interrupted in any other way has lost its place.
+        _decoders.append(entry)
+
+
+@contextmanager
+def _decoder_at(frame: VideoFrame) -> Iterator[Decoder]:
+    with _decoder_near(frame) as decoder:
+        if not decoder.advance(frame.index):
+            raise InputError(f"{frame.path} has no frame {frame.index}. Its frames are 0 to {decoder.index}.")
+        yield decoder
 
 
 class Writer:
-    """Writes RGB frames to a video whose suffix chooses the codec. Close it, or use it in a `with` block."""
+    """Writes RGB frames as H.264, or as VP9 to a `.webm`. Close it, or use it in a `with` block.
 
-    def __init__(self, path: Path, fps: float) -> None:
-        if path.suffix.lower() not in _CODECS:
-            raise InputError(f"{path}: cannot write this kind of video. Use one of {', '.join(_CODECS)}.")
-        self._path = path
-        self._fps = round(fps, 2) if 0.01 <= fps <= 600 else 30.0
-        self._writer: cv2.VideoWriter | None = None
+    The file appears only once it is whole: a block that is left by an exception leaves `path` as it was.
+    A full disk raises `OSError`.
+    """
 
-    def write(self, pixels: np.ndarray) -> None:
-        import cv2
+    def __init__(self, path: str | Path, fps: float, *, pixel_aspect: Fraction = Fraction(1)) -> None:
+        self._path = Path(path)
+        if self._path.suffix.lower() not in _WRITTEN:
+            raise InputError(f"{path}: cannot write this kind of video. Use one of {', '.join(_WRITTEN)}.")
+        self._rate = Fraction(fps if 0.01 <= fps <= 1000 else 30).limit_denominator(1001)
+        self._pixel_aspect = pixel_aspect
+        self._clock = Clock(self._rate)
+        self._last_tick = -1
+        self._stream: av.VideoStream | None = None
+        self._open = ExitStack()
 
-        if self._writer is None:
-            codec = cv2.VideoWriter.fourcc(*_CODECS[self._path.suffix.lower()])
-            size = pixels.shape[1], pixels.shape[0]
-            self._writer = cv2.VideoWriter(str(self._path.absolute()), cv2.CAP_FFMPEG, codec, self._fps, size)
-        if not self._writer.isOpened():
-            raise InputError(f"{self._path}: cannot write a video here. Check that the folder exists and is writable.")
-        self._writer.write(cv2.cvtColor(pixels, cv2.COLOR_RGB2BGR))
+    def write(self, pixels: np.ndarray, time_s: float | None = None) -> None:
+        """Add a frame, shown at `time_s` or else one period after the last. An odd side gains a row or a column."""
+        import av
+
+        if pixels.shape[0] % 2 or pixels.shape[1] % 2:
+            # Browsers want colour at half the resolution, which needs even sides.
+            pixels = np.pad(pixels, ((0, pixels.shape[0] % 2), (0, pixels.shape[1] % 2), (0, 0)), mode="edge")
+        if self._stream is None:
+            self._stream = self._open.enter_context(self._encoding(pixels.shape[1], pixels.shape[0]))
+        stream = self._stream
+        frame = av.VideoFrame.from_ndarray(np.ascontiguousarray(pixels), "rgb24").reformat(
+            stream.width, stream.height, "yuv420p", dst_colorspace="ITU709", dst_color_range="MPEG"
+        )
+        frame.time_base = tick = stream.codec_context.time_base
+        frame.pts = self._last_tick = max(round(self._clock.tell(time_s) / tick), self._last_tick + 1)
+        self._encode(stream, frame)
+
+    def _encode(self, stream: Any, frame: "av.VideoFrame | None") -> None:
+        with self._explained():
+            for packet in stream.encode(frame):
+                # Only the last frame's duration counts, as nothing follows to end it.
+                packet.duration = max(1, round(1 / (self._rate * packet.time_base)))
+                stream.container.mux(packet)
+
+    @contextmanager
+    def _explained(self) -> Iterator[None]:
+        import av
+
+        try:
+            yield
+        except av.FFmpegError as error:
+            raise OSError(error.errno, error.strerror, str(self._path)) from error
+
+    @contextmanager
+    def _encoding(self, width: int, height: int) -> Iterator["av.VideoStream"]:
+        import av
+
+        kind = _WRITTEN[self._path.suffix.lower()]
+        codec, options = _VP9 if kind == "webm" else _H264
+        with replacing(self._path) as draft, self._explained():
+            # With the index first, a browser plays the video while it loads.
+            flags = {"movflags": "faststart"} if kind in ("mp4", "mov") else {}
+            container = av.open(f"file:{draft}", "w", kind, container_options=flags)
+            try:
+                stream: Any = container.add_stream(codec, self._rate, dict(options), width=width, height=height)
+                encoder = stream.codec_context
+                encoder.pix_fmt, encoder.sample_aspect_ratio = "yuv420p", self._pixel_aspect
+                # BT.709 in limited range. Without the tags, each player guesses its own colours.
+                encoder.colorspace = encoder.color_primaries = encoder.color_trc = encoder.color_range = 1
+                # AVI has no timestamps, and stores a frame for each tick.
+                encoder.time_base = stream.time_base = 1 / self._rate if kind == "avi" else Fraction(1, 90000)
+                encoder.thread_type = "AUTO"
+                yield stream
+                self._encode(stream, None)
+                container.close()
+            finally:
+                with suppress(av.FFmpegError):
+                    container.close()
 
     def close(self) -> None:
-        if self._writer is not None:
-            self._writer.release()
+        self._open.close()
+
+    def discard(self) -> None:
+        """Close without touching `path`."""
+        self.__exit__(InterruptedError, InterruptedError(), None)
 
     def __enter__(self) -> "Writer":
         return self
 
-    def __exit__(self, *exception: object) -> None:
-        self.close()
+    def __exit__(self, *exception: Any) -> None:
+        self._open.__exit__(*exception)
