@@ -1,15 +1,14 @@
 """Any picture, from a file, Pillow, an array or a video, as upright 8-bit RGB. Safe to call from threads."""
 
-import importlib
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
 import numpy as np
-from PIL import ExifTags, Image, ImageFile
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from jaxpose.data import video
 from jaxpose.records.errors import InputError
@@ -21,7 +20,8 @@ SUFFIXES = frozenset(
     | {".heic", ".heif", ".hif", ".avif", ".gif", ".ppm", ".pgm"}
 )
 
-_PLUGINS = ("Jpeg", "Png", "WebP", "Tiff", "Bmp", "Gif", "Ppm", "Avif")
+# Pillow imports all its other plugins on reaching the sixth, so the usual formats come first.
+_FORMATS = ("JPEG", "PNG", "BMP", "GIF", "PPM", "TIFF", "WEBP", "AVIF")
 _TO_UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -37,6 +37,7 @@ _END_MARKERS = (b"\xff\xd9", b"IEND\xaeB`\x82")
 _SLOW_TO_DECODE = ("HEIF", "AVIF", "WEBP")
 # A caller's Pillow image decodes on first use, which two threads must not do at once.
 _caller_lock = threading.Lock()
+_limit_lock = threading.Lock()
 
 
 def name(source: ImageSource) -> str:
@@ -67,7 +68,8 @@ def load_reduced(source: ImageSource, scale_for: Callable[[int, int], float]) ->
         with _open(source) as picture:
             full_size = _upright_size(picture)
             shrink = int(min(1 / max(scale_for(*full_size), 1e-3), 8))
-            if shrink > 1:
+            # A HEIC would answer with its thumbnail, which may predate an edit.
+            if shrink > 1 and picture.format != "HEIF":
                 picture.draft(None, (max(picture.width // shrink, 1), max(picture.height // shrink, 1)))
             return _decode(picture), full_size
     if isinstance(source, Image.Image):
@@ -115,6 +117,10 @@ def _explained(source: ImageSource) -> Iterator[None]:
         raise
     except FileNotFoundError:
         raise InputError(f"{name(source)}: no such file. Check the path.") from None
+    except Image.DecompressionBombError:
+        raise InputError(
+            f"{name(source)}: the picture is over the limit of {MAX_PIXELS // 10**6} megapixels. Scale it down."
+        ) from None
     # Pillow's decoders raise many unrelated types on damaged files.
     except Exception as error:
         reason = getattr(error, "strerror", None) or str(error).strip() or type(error).__name__
@@ -122,31 +128,41 @@ def _explained(source: ImageSource) -> Iterator[None]:
 
 
 @contextmanager
+def _our_limit() -> Iterator[None]:
+    """Pillow's size limit is lower than a phone's photos. It is the whole process's, so it is raised only briefly."""
+    with _limit_lock:
+        theirs, Image.MAX_IMAGE_PIXELS = Image.MAX_IMAGE_PIXELS, MAX_PIXELS
+        try:
+            yield
+        finally:
+            Image.MAX_IMAGE_PIXELS = theirs
+
+
+def _pillows_limit() -> int:
+    with _limit_lock:
+        return Image.MAX_IMAGE_PIXELS or MAX_PIXELS
+
+
+@contextmanager
 def _open(path: Path) -> Iterator[Image.Image]:
     with _explained(path), path.open("rb") as file:
         picture = _identify(file)
         if picture.width * picture.height > MAX_PIXELS:
-            raise InputError(
-                f"{path}: {picture.width} x {picture.height} pixels is over the limit of "
-                f"{MAX_PIXELS // 10**6} megapixels. Scale it down."
-            )
+            raise Image.DecompressionBombError
         yield picture
 
 
 def _identify(file: IO[bytes]) -> Image.Image:
-    """Like `Image.open`, whose size limit is lower than a phone's photos and can only be raised process-wide."""
-    prefix = file.read(16)
-    file.seek(0)
-    if prefix[4:8] == b"ftyp" and not prefix[8:].startswith(b"avi"):
-        from pi_heif import HeifImageFile
+    if not file.read(1):
+        raise ValueError("the file is empty")
+    with suppress(UnidentifiedImageError), _our_limit():
+        return Image.open(file, formats=_FORMATS)
+    import pillow_heif
 
-        return HeifImageFile(file)
-    for plugin in _PLUGINS:
-        importlib.import_module(f"PIL.{plugin}ImagePlugin")
-        factory, accepts = Image.OPEN[plugin.upper()]
-        if accepts and accepts(prefix) is True:
-            return factory(file, "")
-    raise ValueError("it is not JPEG, PNG, WebP, TIFF, BMP, HEIC, AVIF or GIF" if prefix else "the file is empty")
+    file.seek(0)
+    if not pillow_heif.is_supported(file):
+        raise ValueError("it is damaged, or not JPEG, PNG, WebP, TIFF, BMP, HEIC, AVIF or GIF")
+    return pillow_heif.HeifImageFile(file)
 
 
 def _orientation(picture: Image.Image) -> int:
@@ -160,11 +176,10 @@ def _upright_size(picture: Image.Image) -> tuple[int, int]:
 
 def _decode(picture: Image.Image) -> np.ndarray:
     orientation = _orientation(picture)
-    is_tiff = isinstance(picture, ImageFile.ImageFile) and picture.format == "TIFF"
-    if is_tiff and picture.getexif().get(ExifTags.Base.Orientation) not in _SIDEWAYS:
-        # The TIFF decoder applies Pillow's size limit again, unless its memory is already there.
-        ImageFile.ImageFile.load_prepare(picture)  # type: ignore[arg-type]
-    picture.load()
+    # The TIFF decoder applies Pillow's size limit again.
+    is_large_tiff = picture.format == "TIFF" and picture.width * picture.height > _pillows_limit()
+    with _our_limit() if is_large_tiff else nullcontext():
+        picture.load()
     if orientation in _TO_UPRIGHT:
         picture = picture.transpose(_TO_UPRIGHT[orientation])
     # `convert` would clip the deep grey modes to white.
