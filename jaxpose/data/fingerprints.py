@@ -17,6 +17,8 @@ def fingerprints(samples: Sequence[Sample]) -> np.ndarray:
     def digest(image: ImageSource) -> bytes:
         if isinstance(image, VideoFrame):
             return hashlib.sha256(digest(image.path) + str(image.index).encode()).digest()
+        if isinstance(image, bytes):
+            return hashlib.sha256(image).digest()
         if not isinstance(image, Path):
             return hashlib.sha256(images.load(image).tobytes()).digest()
         if image not in files:

@@ -1,20 +1,21 @@
-"""Any picture, from a file, Pillow, an array or a video, as upright 8-bit RGB. Safe to call from threads."""
+"""Any picture, from a file, its bytes, Pillow, an array or a video, as upright 8-bit RGB. Safe to call from threads."""
 
+import io
 import os
 import threading
 from collections.abc import Callable, Hashable, Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
-from typing import IO
+from typing import IO, Any
 
 import numpy as np
 from PIL import ExifTags, Image, UnidentifiedImageError
 
-from jaxpose.data import video
+from jaxpose.data import arrays, video
+from jaxpose.data.arrays import MAX_PIXELS
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import ImageSource, VideoFrame
 
-MAX_PIXELS = 260_000_000
 SUFFIXES = frozenset(
     {".jpg", ".jpeg", ".jpe", ".jfif", ".png", ".webp", ".tif", ".tiff", ".bmp"}
     | {".heic", ".heif", ".hif", ".avif", ".gif", ".ppm", ".pgm"}
@@ -34,10 +35,28 @@ _TO_UPRIGHT = {
 _SIDEWAYS = (5, 6, 7, 8)
 # How a whole JPEG and a whole PNG end.
 _END_MARKERS = (b"\xff\xd9", b"IEND\xaeB`\x82")
+_PNG_METADATA = (b"eXIf", b"Raw profile type exif", b"XML:com.adobe.xmp")
 _SLOW_TO_DECODE = ("HEIF", "AVIF", "WEBP")
 # A caller's Pillow image decodes on first use, which two threads must not do at once.
 _caller_lock = threading.Lock()
 _limit_lock = threading.Lock()
+
+
+class _FileContent(bytes):
+    name = ""
+
+
+def from_memory(given: Any) -> bytes:
+    """A picture file's content as a source, from bytes or from a file object, which is read now and from its start."""
+    if not hasattr(given, "read"):
+        return bytes(given)
+    with suppress(AttributeError, OSError, ValueError):
+        given.seek(0)
+    if isinstance(given, io.TextIOBase) or getattr(given, "closed", False):
+        raise InputError('A file object must be open, and in binary mode: open(path, "rb").')
+    content = _FileContent(given.read())
+    content.name = str(given.name) if isinstance(getattr(given, "name", None), str | Path) else ""
+    return content
 
 
 def name(source: ImageSource) -> str:
@@ -46,6 +65,8 @@ def name(source: ImageSource) -> str:
         return str(source.path)
     if isinstance(source, Image.Image):
         return str(getattr(source, "filename", "") or "<image>")
+    if isinstance(source, bytes):
+        return getattr(source, "name", "") or "<bytes>"
     return str(source) if isinstance(source, Path) else "<array>"
 
 
@@ -64,33 +85,33 @@ def load_reduced(source: ImageSource, scale_for: Callable[[int, int], float]) ->
 
     A JPEG file is decoded at the smallest of 1/8, 1/4, 1/2 and 1 that is at least `scale_for(width, height)`.
     """
-    if isinstance(source, Path):
-        with _open(source) as picture:
+    if isinstance(source, Path | bytes):
+        with _open(source) as (picture, file):
             full_size = _upright_size(picture)
             shrink = int(min(1 / max(scale_for(*full_size), 1e-3), 8))
             # A HEIC would answer with its thumbnail, which may predate an edit.
             if shrink > 1 and picture.format != "HEIF":
                 picture.draft(None, (max(picture.width // shrink, 1), max(picture.height // shrink, 1)))
-            return _decode(picture), full_size
+            return _decode(picture, file), full_size
     if isinstance(source, Image.Image):
-        with _caller_lock, _explained(source):
+        with _borrowed(source):
             pixels = _decode(source)
     else:
-        pixels = video.read(source) if isinstance(source, VideoFrame) else _from_array(np.asarray(source))
+        pixels = video.read(source) if isinstance(source, VideoFrame) else arrays.to_rgb(np.asarray(source))
     return pixels, (pixels.shape[1], pixels.shape[0])
 
 
 def size(source: ImageSource) -> tuple[int, int]:
     """The upright (width, height), from the header alone."""
-    if isinstance(source, Path):
-        with _open(source) as picture:
+    if isinstance(source, Path | bytes):
+        with _open(source) as (picture, _):
             return _upright_size(picture)
     if isinstance(source, Image.Image):
-        with _caller_lock, _explained(source):
+        with _borrowed(source):
             return _upright_size(source)
     if isinstance(source, VideoFrame):
         return video.describe(source.path).size
-    _check_shape(source.shape)
+    arrays.check_shape(source.shape)
     return source.shape[1], source.shape[0]
 
 
@@ -98,12 +119,11 @@ def verify(source: ImageSource) -> tuple[int, int]:
     """The upright size. Raises for a file that is cut short, decoding it only if its last bytes leave a doubt."""
     if isinstance(source, VideoFrame):
         return size(source)
-    if not isinstance(source, Path):
+    if not isinstance(source, Path | bytes):
         return load_reduced(source, lambda width, height: 1.0)[1]
-    with _open(source) as picture, source.open("rb") as file:
+    with _open(source) as (picture, file):
         full_size = _upright_size(picture)
-        file.seek(-min(8, source.stat().st_size), os.SEEK_END)
-        if not file.read().endswith(_END_MARKERS) and picture.format not in _SLOW_TO_DECODE:
+        if not _tail(file, 8).endswith(_END_MARKERS) and picture.format not in _SLOW_TO_DECODE:
             picture.draft(None, (1, 1))
             _decode(picture)
         return full_size
@@ -128,6 +148,15 @@ def _explained(source: ImageSource) -> Iterator[None]:
 
 
 @contextmanager
+def _borrowed(picture: Image.Image) -> Iterator[None]:
+    with _caller_lock, _explained(picture):
+        if picture.format == "PNG":
+            # Its EXIF may follow its pixels.
+            picture.load()
+        yield
+
+
+@contextmanager
 def _our_limit() -> Iterator[None]:
     """Pillow's size limit is lower than a phone's photos. It is the whole process's, so it is raised only briefly."""
     with _limit_lock:
@@ -144,12 +173,21 @@ def _pillows_limit() -> int:
 
 
 @contextmanager
-def _open(path: Path) -> Iterator[Image.Image]:
-    with _explained(path), path.open("rb") as file:
+def _open(source: Path | bytes) -> Iterator[tuple[Image.Image, IO[bytes]]]:
+    with _explained(source), source.open("rb") if isinstance(source, Path) else io.BytesIO(source) as file:
         picture = _identify(file)
         if picture.width * picture.height > MAX_PIXELS:
             raise Image.DecompressionBombError
-        yield picture
+        # Pillow finds what follows a PNG's pixels only by decoding them, which is too slow to do for every size.
+        tail = _tail(file, 2**17) if picture.format == "PNG" else b""
+        if any(marker in tail for marker in _PNG_METADATA):
+            picture.load()
+        yield picture, file
+
+
+def _tail(file: IO[bytes], length: int) -> bytes:
+    file.seek(max(file.seek(0, os.SEEK_END) - length, 0))
+    return file.read()
 
 
 def _identify(file: IO[bytes]) -> Image.Image:
@@ -174,53 +212,32 @@ def _upright_size(picture: Image.Image) -> tuple[int, int]:
     return (picture.height, picture.width) if _orientation(picture) in _SIDEWAYS else picture.size
 
 
-def _decode(picture: Image.Image) -> np.ndarray:
+def _decode(picture: Image.Image, file: IO[bytes] | None = None) -> np.ndarray:
     orientation = _orientation(picture)
     # The TIFF decoder applies Pillow's size limit again.
     is_large_tiff = picture.format == "TIFF" and picture.width * picture.height > _pillows_limit()
     with _our_limit() if is_large_tiff else nullcontext():
         picture.load()
+    if file and picture.format in ("PNG", "TIFF", "PPM") and picture.mode in ("RGB", "RGBA"):
+        picture = _with_low_bits(picture, file)
     if orientation in _TO_UPRIGHT:
         picture = picture.transpose(_TO_UPRIGHT[orientation])
     # `convert` would clip the deep grey modes to white.
     if not picture.mode.startswith(("I", "F")):
         mode = "RGBA" if picture.has_transparency_data else "RGB"
         picture = picture if picture.mode == mode else picture.convert(mode)
-    return _from_array(np.asarray(picture))
+    return arrays.to_rgb(np.asarray(picture))
 
 
-def _check_shape(shape: tuple[int, ...]) -> None:
-    if len(shape) not in (2, 3) or 0 in shape or shape[2:] > (4,):
-        hint = " Move the channels last." if len(shape) == 3 and shape[0] in (1, 3, 4) else ""
-        raise InputError(
-            f"An array of shape {shape} is no picture: expected (height, width) or (height, width, 3).{hint}"
-        )
-    if shape[0] * shape[1] > MAX_PIXELS:
-        raise InputError(f"An array of shape {shape} is over the limit of {MAX_PIXELS // 10**6} megapixels.")
+def _with_low_bits(picture: Image.Image, file: IO[bytes]) -> Image.Image:
+    """Pillow keeps only the high byte of 16-bit colour, which is nearly black if the values have 10 to 14 bits."""
+    # A thumbnail clears nearly every picture at no cost.
+    if np.asarray(picture.resize((16, 16), Image.Resampling.NEAREST))[..., :3].max() > 64:
+        return picture
+    import cv2
 
-
-def _from_array(array: np.ndarray) -> np.ndarray:
-    _check_shape(array.shape)
-    pixels = _to_bytes(array).reshape(*array.shape[:2], -1)
-    if pixels.shape[2] in (2, 4):
-        with_alpha = Image.fromarray(np.ascontiguousarray(pixels))
-        page = Image.new("RGB", with_alpha.size, "white")
-        page.paste(with_alpha, mask=with_alpha)
-        return np.asarray(page)
-    return np.repeat(pixels, 3, axis=2) if pixels.shape[2] == 1 else np.ascontiguousarray(pixels)
-
-
-def _to_bytes(array: np.ndarray) -> np.ndarray:
-    """White is the least of 1 (not for integers), 255 and 65535 that holds the values."""
-    if array.dtype == np.uint8:
-        return array
-    if not np.can_cast(array.dtype, np.float64):
-        raise InputError(f"An array of {array.dtype} is no picture. Pass numbers.")
-    low, high = float(array.min()), float(array.max())
-    # Resampling overshoots a little on both sides.
-    for white in (255, 65535) if array.dtype.kind in "iu" else (1, 255, 65535):
-        if high <= 1.5 * white and low >= -0.25 * high:
-            return np.clip(array.astype(np.float32) * np.float32(255 / white) + 0.5, 0, 255).astype(np.uint8)
-    raise InputError(
-        f"A picture has values from {low:g} to {high:g}. Pass plain pixels, 0 to 1 or 0 to 255, without normalising."
-    )
+    file.seek(0)
+    deep = cv2.imdecode(np.frombuffer(file.read(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if deep is None or deep.dtype != np.uint16 or deep.ndim != 3:
+        return picture
+    return Image.fromarray(arrays.to_rgb(deep[..., [2, 1, 0, 3][: deep.shape[2]]]))

@@ -1,9 +1,11 @@
+import io
 import struct
 import warnings
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import cv2
 import jax.numpy as jnp
 import numpy as np
 import pytest
@@ -12,7 +14,9 @@ from hypothesis import strategies as st
 from PIL import ExifTags, Image, ImageOps
 
 from jaxpose.data import images
+from jaxpose.data.fingerprints import fingerprints
 from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Sample
 
 QUADRANTS = np.array([[[255, 0, 0], [0, 255, 0]], [[0, 0, 255], [255, 255, 255]]], np.uint8).repeat(32, 0).repeat(48, 1)
 GREY = np.tile(np.arange(96, dtype=np.uint8) * 2, (64, 1))
@@ -69,6 +73,78 @@ def test_grey_of_8_and_16_bits(tmp_path, name, grey):
     assert_close(images.load(tmp_path / name), GREY)
 
 
+def chunk(kind, content):
+    return struct.pack(">I", len(content)) + kind + content + struct.pack(">I", zlib.crc32(kind + content))
+
+
+def turned(orientation):
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    return exif
+
+
+@pytest.mark.parametrize("bits", [8, 10, 12, 14, 16])
+@pytest.mark.parametrize("suffix", [".png", ".tif", ".pnm"])
+@pytest.mark.parametrize("picture", [GREY, NOISE])
+def test_values_of_fewer_bits_in_16_bit_files_and_arrays(tmp_path, bits, suffix, picture):
+    deep = np.round(picture / 255 * (2**bits - 1)).astype(np.uint16)
+    cv2.imwrite(path := tmp_path / f"a{suffix}", deep[..., ::-1] if deep.ndim == 3 else deep)
+    for source in (path, deep, deep.astype(np.float32), np.dstack([deep, np.full((64, 96), 65535, np.uint16)])):
+        assert_close(images.load(source), picture)
+
+
+def test_a_dark_picture_of_16_bits_stays_dark(tmp_path):
+    cv2.imwrite(tmp_path / "a.png", (NOISE[..., ::-1] // 20).astype(np.uint16) * 257)
+    assert_close(images.load(tmp_path / "a.png"), NOISE // 20)
+
+
+def test_a_dim_picture_of_12_bits_is_not_clipped():
+    assert_close(images.load(GREY.astype(np.uint16) * 7), GREY.astype(int) * 7 // 16, 1)
+
+
+@pytest.mark.parametrize("factor", [np.uint8(1), np.uint16(4)])
+def test_a_pngs_exif_may_follow_its_pixels(tmp_path, factor):
+    content = cv2.imencode(".png", QUADRANTS[..., ::-1] * factor)[1].tobytes()
+    (path := tmp_path / "a.png").write_bytes(content[:-12] + chunk(b"eXIf", turned(6).tobytes()[6:]) + content[-12:])
+    assert_close(images.load(path), np.rot90(QUADRANTS, -1), 1)
+    with Image.open(path) as picture:
+        assert images.size(path) == images.verify(path) == images.size(picture) == (64, 96)
+
+
+def test_a_turned_tiff_of_10_bits_is_turned_once(tmp_path):
+    flags = [cv2.IMWRITE_TIFF_COMPRESSION, 1]
+    content = cv2.imencode(".tif", QUADRANTS[..., ::-1] * np.uint16(4), flags)[1].tobytes()
+    # The planar configuration has its default value, so its entry is free to hold the orientation.
+    content = content.replace(struct.pack("<HHIH", 284, 3, 1, 1), struct.pack("<HHIH", 274, 3, 1, 6))
+    assert_close(images.load(content), np.rot90(QUADRANTS, -1), 1)
+
+
+@pytest.mark.parametrize("suffix", [".avif", ".heic"])
+def test_the_general_brand_mif1_may_hold_either_codec(tmp_path, suffix):
+    Image.fromarray(QUADRANTS).save(tmp_path / "a.avif")
+    content = (tmp_path / "a.avif" if suffix == ".avif" else Path(__file__).with_name("sideways.heic")).read_bytes()
+    (path := tmp_path / f"b{suffix}").write_bytes(content[:8] + b"mif1" + content[12:])
+    assert_close(images.load(path), QUADRANTS, 6)
+
+
+def test_bytes_and_file_objects_read_as_their_file(tmp_path):
+    Image.fromarray(QUADRANTS).save(path := tmp_path / "a.jpg", exif=turned(6))
+    written = io.BytesIO()
+    written.write(path.read_bytes())
+    with path.open("rb") as file:
+        sources = [images.from_memory(given) for given in (file, written, bytearray(path.read_bytes()))]
+    assert [images.name(source) for source in sources] == [str(path), "<bytes>", "<bytes>"]
+    for source in sources:
+        assert_close(images.load(source), images.load(path))
+        assert images.size(source) == images.verify(source) == (64, 96)
+    assert len(set(fingerprints([Sample(source) for source in (path, *sources)]))) == 1
+    with pytest.raises(InputError, match="<bytes>: cannot read"):
+        images.load(b"no picture")
+    for wrong in (file, io.StringIO("text")):
+        with pytest.raises(InputError, match="binary mode"):
+            images.from_memory(wrong)
+
+
 @pytest.mark.parametrize("mode", ["RGBA", "LA", "P"])
 def test_transparency_shows_white_and_not_the_hidden_colour(tmp_path, mode):
     Image.new(mode, (8, 8), 0).save(tmp_path / "a.png", **({"transparency": 0} if mode == "P" else {}))
@@ -78,8 +154,7 @@ def test_transparency_shows_white_and_not_the_hidden_colour(tmp_path, mode):
 @pytest.mark.parametrize("suffix", [".jpg", ".png", ".webp", ".tif"])
 @pytest.mark.parametrize("orientation", range(1, 9))
 def test_exif_rotation_matches_pillow(tmp_path, suffix, orientation):
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
+    exif = turned(orientation)
     stored = Image.fromarray(QUADRANTS)
     stored.save(path := tmp_path / f"a{suffix}", exif=exif)
     stored.info["exif"] = exif.tobytes()
@@ -164,8 +239,7 @@ def test_pillows_limit_does_not_apply(tmp_path, monkeypatch, suffix):
 def test_too_many_pixels_are_refused_from_the_header(tmp_path):
     Image.new("L", (1, 1)).save(path := tmp_path / "a.png")
     content = path.read_bytes()
-    header = b"IHDR" + struct.pack(">II", 30000, 30000) + content[24:29]
-    path.write_bytes(content[:12] + header + struct.pack(">I", zlib.crc32(header)) + content[33:])
+    path.write_bytes(content[:8] + chunk(b"IHDR", struct.pack(">II", 30000, 30000) + content[24:29]) + content[33:])
     with pytest.raises(InputError, match="over the limit of 260 megapixels"):
         images.load(path)
 

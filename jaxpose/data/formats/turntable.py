@@ -23,7 +23,7 @@ def recognises(folder: Path) -> bool:
 
 
 def read(root: Path, reading: Reading) -> Iterator[Sample]:
-    sign = reading.turn_sign(root, "from frame to frame (--start gives the first frame's azimuth)")
+    sign = reading.turn_sign(root, "from frame to frame (`Convention(start=ANGLE)` gives the first frame's azimuth)")
     for capture, members in _captures(reading.split_folder(root)).items():
         with reading.guard(capture):
             frames: Sequence[ImageSource] = _without_strays(members, reading) or list(video.frames(capture))
