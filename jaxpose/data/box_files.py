@@ -28,7 +28,7 @@ class Detection(NamedTuple):
 Found = dict[tuple[str, ...] | int, list[Detection]]
 
 
-def from_arrays(pictures: Sequence[Sample], given: Any, convention: Convention) -> list[Sample]:
+def from_arrays(pictures: Sequence[Sample], given: Any, reading: Reading) -> list[Sample]:
     """Take one box for all pictures, any number for one picture, or an entry a picture: a box, several, or None."""
     try:
         is_one_box = len(given) > 0 and given[0] is not None and np.ndim(given[0]) == 0
@@ -49,6 +49,7 @@ def from_arrays(pictures: Sequence[Sample], given: Any, convention: Convention) 
             scores = array[:, 4].tolist() if array.shape[1] == 5 else [None] * len(array)
             for row, score in zip(array, scores, strict=True):
                 samples.append(replace(picture, box=box_rules.corners(row[:4]), score=score, entry=index))
+    convention = reading.convention
     box_rules.check_convention(samples, convention, "boxes")
     return [box_rules.convert(sample, convention) for sample in samples]
 

@@ -1,5 +1,6 @@
 """Finding the files that people mean."""
 
+import codecs
 import os
 import re
 import unicodedata
@@ -54,10 +55,17 @@ def by_stem(paths: Iterable[Path]) -> dict[str, Path]:
 
 def read_text(path: Path) -> str:
     """Bytes that are not UTF-8 pass through unchanged, as they do in file names."""
+    content = read_bytes(path)
+    if content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
+        raise InputError(f'{path} is in UTF-16 ("Unicode text"). Save it in UTF-8: for a table, as CSV (UTF-8).')
+    return content.decode("utf-8-sig", "surrogateescape")
+
+
+def read_bytes(path: Path) -> bytes:
     try:
         if path.stat().st_size > MAX_TEXT_BYTES:
             raise InputError(f"{path} is over the limit of {MAX_TEXT_BYTES // 2**20} MiB. Split it.")
-        return path.read_bytes().decode("utf-8-sig", "surrogateescape")
+        return path.read_bytes()
     except OSError as error:
         raise InputError(f"{path}: cannot read this file ({error.strerror}). Check the path.") from error
 

@@ -10,7 +10,7 @@ import numpy as np
 from jaxpose.data import images, sources
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats.base import Reading
-from jaxpose.data.labels import VIEW_NAMES, gaps_deg
+from jaxpose.data.labels import VIEW_NAMES
 from jaxpose.geometry import circle
 from jaxpose.records.samples import ImageSource, Sample
 from jaxpose.runtime.progress import progress
@@ -30,7 +30,9 @@ class Inspection:
     remarks: list[str]
 
     def __str__(self) -> str:
-        summary = [list(_counts(self.samples)), list(_coverage(self.samples))] if self.samples else []
+        summary = (
+            [[*_counts(self.samples), *_ranges(self.samples)], list(_coverage(self.samples))] if self.samples else []
+        )
         problems = [f"Problems: {len(self.problems) or 'none'}", *(f"  {problem}" for problem in self.problems)]
         text = "\n\n".join("\n".join(lines) for lines in (*summary, self.remarks, problems) if lines)
         # A file name that is not UTF-8 cannot be printed as it is.
@@ -71,6 +73,13 @@ def _counts(samples: list[Sample]) -> Iterator[str]:
         yield f"{count:>7}  {title}"
 
 
+def _ranges(samples: list[Sample]) -> Iterator[str]:
+    for name in ("elevation", "roll"):
+        if known := [angle for sample in samples if (angle := getattr(sample, f"{name}_deg")) is not None]:
+            spread = f"from {round(min(known))} to {round(max(known))} degrees, median {round(np.median(known))}"
+            yield f"{len(known):>7}  with {name}, {spread}"
+
+
 def _coverage(samples: list[Sample]) -> Iterator[str]:
     azimuths = np.array([sample.azimuth_deg for sample in samples], float)
     counts = np.bincount(circle.bin_index(azimuths, _SECTORS), minlength=_SECTORS)
@@ -85,7 +94,7 @@ def _doubts(samples: list[Sample]) -> Iterator[str]:
     """What may be meant, and may be a mistake."""
     if not samples:
         return
-    start, gap = max(gaps_deg(sample.azimuth_deg or 0 for sample in samples).items(), key=lambda entry: entry[1])
+    gap, start = max(zip(*circle.gaps(np.array([sample.azimuth_deg for sample in samples], float))[::-1], strict=True))
     if gap > max(_WIDE_GAP_DEG, 2 * max(sample.spread_deg for sample in samples)):
         yield f"No label lies between {start:.0f} and {circle.wrap(start + gap):.0f}, so fit cannot learn those views."
     if len({sample.instance for sample in samples}) == 1:

@@ -3,16 +3,15 @@
 import math
 import re
 import unicodedata
-from collections.abc import Collection, Iterable
-from itertools import pairwise
-
-from jaxpose.data.convention import Convention
-from jaxpose.records.errors import InputError
+from collections.abc import Iterable
 
 # The way the object faces in the picture, from azimuth 0 in steps of 45.
 VIEW_NAMES = ("front", "front-left", "left", "back-left", "back", "back-right", "right", "front-right")
 # One of four named views covers a quarter of the circle.
 QUARTER_SPREAD_DEG = 45.0
+
+# How people and programs write an empty cell.
+BLANKS = ("", "na", "n/a", "#n/a", "<na>", "nan", "null", "none", "-")
 
 _VIEWS = {frozenset(name.split("-")): 45.0 * index for index, name in enumerate(VIEW_NAMES)}
 # The last is the degree sign's byte in the Windows code pages.
@@ -52,22 +51,3 @@ def view(text: str) -> float | None:
 def view_spread_deg(azimuths_deg: Iterable[float]) -> float:
     """How far an object may be from its named view: less, once the diagonal views have names of their own."""
     return QUARTER_SPREAD_DEG / (2 if any(azimuth % 90 for azimuth in azimuths_deg) else 1)
-
-
-def gaps_deg(angles_deg: Iterable[float]) -> dict[float, float]:
-    """For each distinct angle, the distance round the circle to the next."""
-    distinct = sorted({round(angle % 360, 6) % 360 for angle in angles_deg})
-    return {angle: following - angle for angle, following in pairwise([*distinct, distinct[0] + 360])}
-
-
-def check_unit(angles: Collection[float], convention: Convention, origin: object) -> None:
-    """Refuse angles that look as if they were in the other unit."""
-    distinct = {value for value in angles if math.isfinite(value)}
-    largest = max(map(abs, distinct), default=0)
-    if convention.unit is None and len(distinct) > 1 and largest < 6.31 and any(value % 1 for value in distinct):
-        raise InputError(
-            f"{origin}: the angles look like radians, as none is beyond {largest:g}. "
-            "Say --unit radians, or --unit degrees if they are not."
-        )
-    if convention.unit == "radians" and largest > 4 * math.tau:
-        raise InputError(f"{origin}: the angles reach {largest:g}, so they cannot be radians. Say --unit degrees.")

@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from jaxpose.data import box_files, box_rules, files, formats, images, labels, video
+from jaxpose.data import box_files, box_rules, files, formats, images, video
 from jaxpose.data.convention import Convention
-from jaxpose.data.formats import FORMATS, object3d, spreadsheet, table
+from jaxpose.data.formats import FORMATS, angle_rules, object3d, spreadsheet, table
 from jaxpose.data.formats.base import Reading
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import ImageSource, Sample, VideoFrame
@@ -22,6 +22,15 @@ from jaxpose.runtime.progress import note
 _PROBLEMS_SHOWN = 5
 # Tells `predict` to ignore a folder's annotations.
 _PICTURES = "pictures"
+
+
+class Labelled(list[Sample]):
+    """Checked samples. A model records their `kinds`, to tell later which data its convention describes."""
+
+    def __init__(self, samples: Iterable[Sample], reading: Reading) -> None:
+        super().__init__(samples)
+        self.kinds = sorted(reading.kinds)
+        _report(reading)
 
 
 def read_labelled(
@@ -33,64 +42,91 @@ def read_labelled(
     default_category: str | None = None,
     format: str | None = None,
     convention: Convention | None = None,
-) -> list[Sample]:
+    mixed: bool = False,
+    background: bool = False,
+) -> Labelled:
     """The labelled objects in tables, data set folders or samples, difficult ones included, with every file checked.
 
-    `default_split` applies to data that have a published split, and `default_category` to data that have it.
+    `default_split` applies to data that have a split, and `default_category` to data that have it. With `mixed`,
+    several categories need no choice. With `background`, some samples have no azimuth: those with a box are objects
+    that have no angle, and those without are pictures that hold no object of the category.
     """
-    reading = Reading(True, split, default_split, category, default_category, format, convention or Convention())
-    samples = gather(paths, reading)
-    _report(reading)
-    return samples
+    convention = convention or Convention()
+    reading = Reading(True, split, default_split, category, default_category, format, convention, mixed, background)
+    return Labelled(gather(paths, reading), reading)
 
 
 def gather(
     paths: Any, reading: Reading, verify: Callable[[ImageSource], tuple[int, int]] = images.verify
 ) -> list[Sample]:
     """The sound samples. What is wrong with the others goes to `reading`."""
-    items, samples = _items(paths), list[Sample]()
+    items, everything = _items(paths), list[Sample]()
     for item in items:
         with reading.guard():
             if isinstance(item, Sample):
-                samples.append(item)
+                everything.append(item)
             elif isinstance(item, Path) and item.suffix.lower() not in images.SUFFIXES:
-                reader, root = formats.recognise(item, reading)
-                samples.extend(reader.read(root, reading))
+                everything.extend(formats.read(item, reading))
             else:
                 raise InputError(f"{images.name(item)} is a picture with no angle. Name a table, or pass azimuths.")
     name = ", ".join(str(item) for item in items if isinstance(item, Path)) or "The data"
+    samples = [s for s in everything if not reading.background or s.box or s.azimuth_deg is not None]
     with reading.guard():
         samples = _of_category(samples, name, reading)
     labelled = [sample for sample in samples if sample.azimuth_deg is not None]
-    reading.left_out["objects with no angle"] += len(samples) - len(labelled)
+    if not reading.background:
+        reading.left_out["objects with no angle"] += len(samples) - len(labelled)
     if not labelled and not reading.problems:
         reading.problems.append(" ".join([f"{name}: found no labelled object.", *reading.remarks()]))
-    return list(_sound(labelled, reading, verify))
+    return list(_sound([*samples, *_empty(everything, samples)] if reading.background else labelled, reading, verify))
 
 
 def label(
-    pictures: Any, azimuths: Any, *, instances: Any = None, boxes: Any = None, convention: Convention | None = None
-) -> list[Sample]:
-    """Checked samples from pictures and, for each, an angle and perhaps a box and the name of its object."""
-    reading = Reading(convention=convention or Convention())
+    pictures: Any,
+    azimuths: Any,
+    *,
+    elevations: Any = None,
+    rolls: Any = None,
+    instances: Any = None,
+    boxes: Any = None,
+    convention: Convention | None = None,
+) -> Labelled:
+    """Checked samples from pictures and, for each, its angles and perhaps a box and the name of its object.
+
+    An elevation or a roll that is None or NaN is unknown.
+    """
+    reading = Reading(convention=convention or Convention(), mixed=True)
     items = enumerate(_items(pictures))
     samples = [item if isinstance(item, Sample) else Sample(item, origin=f"picture {index}") for index, item in items]
     if boxes is not None:
-        samples = box_files.from_arrays(samples, boxes, reading.convention)
-    try:
-        angles = np.asarray(azimuths, float).ravel().tolist()
-    except (TypeError, ValueError) as error:
-        raise InputError(f"Azimuths must be numbers of degrees ({error}).") from error
-    names = [None] * len(samples) if instances is None else np.asarray(instances, object).ravel().tolist()
-    for what, values in (("azimuths", angles), ("instances", names)):
-        if len(values) != len(samples):
-            raise InputError(f"There are {len(samples)} pictures but {len(values)} {what}. Give one for each.")
-    labels.check_unit(angles, reading.convention, "azimuths")
+        samples = box_files.from_arrays(samples, boxes, reading)
+    angles = _one_each("azimuths", azimuths, float, len(samples))
+    finite = {f"picture {index}": angle for index, angle in enumerate(angles) if math.isfinite(angle)}
+    read, convention = angle_rules.azimuths(finite, reading, "azimuths", "arrays")
+    # What was refused has been reported, or is reported by `gather`.
+    angles = [read.get(f"picture {index}", angle) for index, angle in enumerate(angles)]
+    elevations, rolls = (
+        [None if angle is None else convention.degrees(angle) for angle in _one_each(what, given, float, len(samples))]
+        for what, given in (("elevations", elevations), ("rolls", rolls))
+    )
+    names = [None if name is None else str(name) for name in _one_each("instances", instances, object, len(samples))]
     labelled = [
-        replace(sample, azimuth_deg=reading.convention.azimuth_deg(angle), instance=None if name is None else str(name))
-        for sample, angle, name in zip(samples, angles, names, strict=True)
+        replace(sample, azimuth_deg=azimuth, elevation_deg=elevation, roll_deg=roll, instance=name)
+        for sample, azimuth, elevation, roll, name in zip(samples, angles, elevations, rolls, names, strict=True)
     ]
-    return read_labelled(labelled)
+    return Labelled(gather(labelled, reading), reading)
+
+
+def _one_each(what: str, given: Any, dtype: type, count: int) -> list[Any]:
+    if given is None and what != "azimuths":
+        return [None] * count
+    try:
+        values = np.asarray(given, dtype).ravel().tolist()
+    except (TypeError, ValueError) as error:
+        raise InputError(f"The {what} must be numbers of degrees ({error}).") from error
+    if len(values) != count:
+        raise InputError(f"There are {count} pictures but {len(values)} {what}. Give one for each.")
+    return values
 
 
 @dataclass(frozen=True)
@@ -118,17 +154,20 @@ def read_sources(
     boxes: Any = None,
     *,
     split: str | None = None,
-    category: str | None = None,
+    category: str | int | None = None,
     default_category: str | None = None,
     format: str | None = None,
     convention: Convention | None = None,
+    mixed: bool = False,
 ) -> Sources:
     """What to predict, from one or many pictures, folders, videos, tables or data sets. No picture is kept.
 
-    `boxes` is an array, a COCO result file or a folder of YOLO files; a picture that they give no box has a score
-    of 0. A bad picture or box is passed on, to cost only its own row.
+    `boxes` is an array, a COCO result file or a folder of YOLO or KITTI files; a picture that they give no box of the
+    category has a score of 0. With `mixed` and no category, every class is taken. A bad picture or box is passed on,
+    to cost only its own row.
     """
-    reading = Reading(False, split, None, category, default_category, format, convention or Convention())
+    wanted = None if category is None else str(category)
+    reading = Reading(False, split, None, wanted, default_category, format, convention or Convention(), mixed)
     listed = _list_sources(sources, reading)
     if boxes is not None:
         if any(sample.box for sample in listed):
@@ -136,7 +175,7 @@ def read_sources(
         if isinstance(boxes, str | os.PathLike):
             listed = list(box_files.from_files(list(_with_frames(listed)), Path(boxes), reading))
         else:
-            listed = box_files.from_arrays(list(_with_frames(listed)), boxes, reading.convention)
+            listed = box_files.from_arrays(list(_with_frames(listed)), boxes, reading)
     _report(reading)
     return Sources(listed)
 
@@ -179,7 +218,24 @@ def _sound(
                 sizes[key] = verify(sample.image)
             if sample.box:
                 box_rules.check(sample.box, sizes[key])
-            yield sample
+            elevation, roll = _tilt("elevation", sample.elevation_deg), _tilt("roll", sample.roll_deg)
+            is_same = (elevation, roll) == (sample.elevation_deg, sample.roll_deg)
+            yield sample if is_same else replace(sample, elevation_deg=elevation, roll_deg=roll)
+
+
+def _tilt(name: str, angle_deg: float | None) -> float | None:
+    if angle_deg is None or math.isnan(angle_deg):
+        return None
+    if math.isnan(checked := angle_rules.tilt_deg(name, angle_deg)):
+        raise InputError(f"the {name} of {angle_deg:g} degrees is out of range. Correct it, or give None if unknown.")
+    return checked
+
+
+def _empty(everything: Sequence[Sample], objects: Sequence[Sample]) -> list[Sample]:
+    """A sample for each picture that holds none of the objects."""
+    taken = {images.identity(sample.image) for sample in objects}
+    pictures = {images.identity(sample.image): sample for sample in everything}
+    return [Sample(sample.image, origin=sample.origin) for key, sample in pictures.items() if key not in taken]
 
 
 def _report(reading: Reading) -> None:
@@ -211,7 +267,7 @@ def _list_source(item: Sample | ImageSource, reading: Reading) -> list[Sample]:
         raise InputError(f"{item}: no such file or folder. Check the path.")
     if os.path.isdir(item):  # noqa: PTH112, as `Path.is_dir` raises for a name that is too long
         samples = _list_folder(item, reading)
-    elif item.suffix.lower() in spreadsheet.SUFFIXES or reading.format == "table":
+    elif item.suffix.lower() in spreadsheet.SUFFIXES or FORMATS.get(reading.format or "") is table:
         # A table's rows all keep their place in the output, unless the user asks for fewer.
         samples = _of_category(list(table.read(item, reading)), item, replace(reading, default_category=None))
     else:

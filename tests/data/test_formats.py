@@ -208,20 +208,18 @@ def test_3dobject_classes_and_split(tmp_path):
     for part, instance in {"train": "bicycle_7", "test": "bicycle_8"}.items():
         (sample,) = read_labelled(tmp_path, category="bicycle", default_split=part)
         assert (sample.azimuth_deg, sample.instance) == (225, instance)
-    with pytest.raises(InputError, match="--turn"):
+    with pytest.raises(InputError, match="turn="):
         read_labelled(tmp_path, category="iron")
     assert azimuths(read_labelled(tmp_path, category="iron", convention=Convention(start=10, turn="clockwise"))) == [55]
 
 
-@pytest.mark.parametrize(("turn", "sign"), [("clockwise", 1), ("counterclockwise", -1)])
-def test_multipie_needs_its_sign(tmp_path, turn, sign):
+@pytest.mark.parametrize("turn", [None, "clockwise"])
+def test_multipie_has_a_sign_of_its_own(tmp_path, turn):
     cameras = ["110", "120", "090", "080", "130", "140", "051", "050", "041", "190", "200", "010", "240", "081", "191"]
     for camera in cameras:
         put(tmp_path / "session01" / f"007_01_01_{camera}_06.png")
-    with pytest.raises(InputError, match="--turn"):
-        read_labelled(tmp_path)
     found = {s.image.stem[10:13]: s.azimuth_deg for s in read_labelled(tmp_path, convention=Convention(turn=turn))}
-    assert found == {camera: sign * (15 * index - 90) % 360 for index, camera in enumerate(cameras[:13])}
+    assert found == {camera: (90 - 15 * index) % 360 for index, camera in enumerate(cameras[:13])}
 
 
 def test_multipie_draws_900_faces_of_other_people_for_each_split(tmp_path):
@@ -229,7 +227,7 @@ def test_multipie_draws_900_faces_of_other_people_for_each_split(tmp_path):
     for camera in multipie._CAMERAS:
         for shot in range(640 if camera == "051" else 120):
             (tmp_path / f"{shot % 20:03}_01_01_{camera}_{shot // 20:02}.png").hardlink_to(original)
-    train, test = (read_labelled(tmp_path, split=part, convention=CLOCKWISE) for part in ("train", "test"))
+    train, test = (read_labelled(tmp_path, split=part) for part in ("train", "test"))
     assert (len(train), len(test), azimuths(train).count(0), azimuths(train).count(90)) == (900, 900, 300, 50)
     assert not {s.instance for s in train} & {s.instance for s in test}
 

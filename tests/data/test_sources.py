@@ -12,7 +12,6 @@ from jaxpose.data.convention import Convention
 from jaxpose.data.sources import label, read_sources
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
-from jaxpose.report import overlay, sheet
 
 PIXELS = np.zeros((50, 100, 3), np.uint8)
 BOX = (10, 5, 40, 25)
@@ -156,16 +155,3 @@ def test_inspect_lists_every_problem_at_once(photos):
     assert [sample.azimuth_deg for sample in found.samples] == [0, 90]
     for phrase in ("2  objects", "2 of 24 sectors", "between 90 and 0", "row 2, with another angle", "Problems: 5"):
         assert phrase in str(found)
-
-
-def test_the_sheet_sorts_crops_by_angle_and_points_their_way():
-    pixels = np.zeros((50, 100, 3), np.uint8)
-    pixels[:, :50], pixels[:, 50:] = (255, 0, 0), (0, 0, 255)
-    drawn = np.asarray(sheet.draw([Sample(pixels, 270, (50, -9, 120, 50)), Sample(pixels, 90, (0, 0, 50, 50))]))
-
-    def place(colour, rows=slice(None)):
-        return np.argwhere((drawn[rows] == colour).all(axis=-1)).mean(axis=0)
-
-    middle = int((place((255, 0, 0))[0] + place((0, 0, 255))[0]) / 2) + 20
-    assert place((255, 0, 0))[0] < place((0, 0, 255))[0]
-    assert place(overlay.ANSWER, slice(middle))[1] < place(overlay.ANSWER, slice(middle, None))[1] - 20

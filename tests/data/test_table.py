@@ -88,10 +88,10 @@ def test_a_degree_sign_saved_by_excel_on_windows(write):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (table("azimuth", "0.5", "3.14", "-1.57"), "look like radians.*--unit"),
-        (table("azimuth,x1,y1,x2,y2", "0,0.1,0.2,0.5,0.9"), "look normalised.*--box-unit"),
-        (table("azimuth,x1,y1,x2,y2", "0,500,50,80,30", "9,700,10,90,40"), "width and a height.*--box-format"),
-        (table("azimuth,x,y,w,h", "0,500,50,80,30"), "corner or the centre.*--box-format"),
+        (table("azimuth", "0.5", "3.14", "-1.57"), "look like radians.*unit="),
+        (table("azimuth,x1,y1,x2,y2", "0,0.1,0.2,0.5,0.9"), "look normalised.*box_unit="),
+        (table("azimuth,x1,y1,x2,y2", "0,500,50,80,30", "9,700,10,90,40"), "width and a height.*box_format="),
+        (table("azimuth,x,y,w,h", "0,500,50,80,30"), "corner or the centre.*box_format="),
         (table("azimuth,x1,y1,x2,y2", "0,5,5,5,50"), "row 2: the box 5, 5, 5, 50 is empty"),
         (table("azimuth,x1,y1,x2,y2", "0,5,100,50,150"), "row 2: .* outside the 2000 x 100 picture"),
         (table("azimuth,x1,y1,x2,y2", "0,5,,50,50"), "row 2: the box is not four numbers"),
@@ -104,7 +104,7 @@ def test_a_degree_sign_saved_by_excel_on_windows(write):
         (table("azimuth,difficult", "1,maybe"), "row 2: difficult is 'maybe'"),
         (table("azimuth,Azimuth", "1,2"), "two columns named azimuth"),
         (table("yaw", "10"), "no column named azimuth. It has: image, yaw"),
-        (table("azimuth,category", "1,car", "2,bus"), "mixes categories: bus, car.*--category"),
+        (table("azimuth,category", "10,car", "20,bus"), "mixes categories: bus, car.*category="),
         (table("azimuth"), "found no labelled object"),
         ("image;azimuth;x1;y1;x2;y2\nimg/a.png;0;5;5;1.200;50", "row 2: 1.200 could be a decimal or thousands"),
         ("title\n\nimage,azimuth\nimg/gone.png,1", "row 4: .*gone.png: no such file"),
@@ -171,7 +171,7 @@ def test_a_box_partly_outside_and_a_row_without_one(write):
 
 def test_categories_and_splits(write):
     path = write(table("azimuth,category,split", "10,Car,train", "20,car,test", "30,bus,test"))
-    assert [s.azimuth_deg for s in read_labelled(path, category="CAR")] == [10, 20]
+    assert [s.azimuth_deg for s in read_labelled(path, category="CAR", split="all")] == [10, 20]
     assert [s.azimuth_deg for s in read_labelled(path, default_category="car", split="test")] == [20]
     with pytest.raises(InputError, match=r"no category named cow. It has: bus, car"):
         read_labelled(path, category="cow")

@@ -30,8 +30,17 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
                 reading.left_out[NO_PICTURE] += 1
                 continue
             for box, pose in zip(corners, poses, strict=True):
-                azimuth, pixels = circle.wrap(-float(pose.flat[0])), box_rules.from_matlab(box.ravel().tolist())
-                yield Sample(root / name, azimuth, pixels, category="face", origin=f"{path}, row {row}")
+                # The yaw grows toward image right, the pitch upward, and the roll counterclockwise in the picture.
+                yaw, pitch, roll = map(float, pose.flat)
+                yield Sample(
+                    root / name,
+                    circle.wrap(-yaw),
+                    box_rules.from_matlab(box.ravel().tolist()),
+                    category="face",
+                    origin=f"{path}, row {row}",
+                    elevation_deg=0.0 - pitch,
+                    roll_deg=roll,
+                )
 
 
 def _mat5(path: Path) -> list[Entry]:

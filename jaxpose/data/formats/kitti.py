@@ -9,6 +9,8 @@ from jaxpose.data.formats.base import NO_PICTURE, Reading
 from jaxpose.geometry import circle
 from jaxpose.records.samples import Sample
 
+# On a line with no score.
+FIELDS = 15
 _UNKNOWN_ALPHA = -10
 
 
@@ -26,12 +28,19 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
         if stem not in pictures:
             reading.left_out[NO_PICTURE] += 1
             continue
-        for number, (category, *values) in files.read_lines(annotations[stem]).items():
-            origin = f"{annotations[stem]}, line {number}"
-            with reading.guard(origin, "type, truncated, occluded, alpha, x1, y1, x2, y2"):
-                if category.casefold() != "dontcare":
-                    alpha, *corners = map(float, values[2:7])
-                    azimuth = None if alpha == _UNKNOWN_ALPHA else circle.wrap(math.degrees(alpha) - 90)
-                    yield Sample(
-                        pictures[stem], azimuth, box_rules.corners(corners), None, category.lower(), origin=origin
-                    )
+        if reading.background:
+            yield Sample(pictures[stem], origin=str(annotations[stem]))
+        yield from objects(annotations[stem], pictures[stem], reading)
+
+
+def objects(path: Path, picture: Path, reading: Reading) -> Iterator[Sample]:
+    """The objects in one label file. A detector's file adds a score to each line."""
+    for number, (category, *values) in files.read_lines(path).items():
+        origin = f"{path}, line {number}"
+        with reading.guard(origin, "type, truncated, occluded, alpha, x1, y1, x2, y2"):
+            if category.casefold() != "dontcare":
+                alpha, *corners = map(float, values[2:7])
+                azimuth = None if alpha == _UNKNOWN_ALPHA else circle.wrap(math.degrees(alpha) - 90)
+                score = float(values[FIELDS - 1]) if len(values) == FIELDS else None
+                box = box_rules.corners(corners)
+                yield Sample(picture, azimuth, box, None, category.lower(), score=score, origin=origin)

@@ -1,4 +1,4 @@
-"""CMU Multi-PIE: the camera, named in each file's name, gives the angle up to a sign that the user states."""
+"""CMU Multi-PIE: the camera, named in each file's name, gives the angle."""
 
 import re
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from jaxpose.records.samples import Sample
 
 # Subject, session, recording, camera, illumination.
 _NAME = re.compile(r"([0-9]{3})_[0-9]{2}_[0-9]{2}_([0-9]{3})_[0-9]{2}")
+# From a face that looks to image left to one that looks to image right.
 _CAMERAS = ("110", "120", "090", "080", "130", "140", "051", "050", "041", "190", "200", "010", "240")
 _FRONTAL = "051"
 # Ghodrati et al. train on 900 faces, 300 of them frontal.
@@ -25,7 +26,6 @@ def recognises(folder: Path) -> bool:
 
 
 def read(root: Path, reading: Reading) -> Iterator[Sample]:
-    sign = reading.turn_sign(root, "from camera 051 to camera 050")
     faces = []
     for path in files.walk(root, images.SUFFIXES):
         if (match := _NAME.match(path.stem)) and match[2] in _CAMERAS:
@@ -38,7 +38,7 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
         members = set(subjects[split == "test" :: 2])
         faces = _take_quotas([face for face in faces if face[1] in members])
     for path, subject, camera in faces:
-        azimuth = circle.wrap(sign * 15.0 * (_CAMERAS.index(camera) - _CAMERAS.index(_FRONTAL)))
+        azimuth = circle.wrap(15.0 * (_CAMERAS.index(_FRONTAL) - _CAMERAS.index(camera)))
         yield Sample(path, azimuth, instance=subject, category="face", origin=str(path))
 
 

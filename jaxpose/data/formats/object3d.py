@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from jaxpose.data import box_rules, files, images
+from jaxpose.data.convention import TURN_FIELDS
 from jaxpose.data.formats.base import Reading
 from jaxpose.geometry import circle
 from jaxpose.records.samples import Box, Sample
@@ -28,12 +30,14 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
     parts = {number: "train" if number <= _TRAINING_INSTANCES else "test" for _, _, number, _ in pictures}
     names = sorted(set(parts.values()))
     split = reading.choose_split(root, names if reading.split or len(names) > 1 else ())
+    if reading.labelled and wanted not in _TURNS:
+        reading = replace(reading, convention=reading.convention_for(root, "3dobject", TURN_FIELDS))
     for path, category, number, side in pictures:
         if wanted not in (None, category) or split not in (None, parts[number]):
             continue
         azimuth = None
         if reading.labelled:
-            steps = "from A1 (whose azimuth is --start) to A2"
+            steps = "from A1 (whose azimuth is `Convention(start=ANGLE)`) to A2"
             start, sign = _TURNS.get(category) or (reading.convention.start, reading.turn_sign(root, steps))
             azimuth = circle.wrap(start + sign * 45 * side)
         with reading.guard(mask := path.parent / "mask" / f"{path.stem}.mask", "height, width and a mask by column"):

@@ -20,12 +20,12 @@ def recognises(folder: Path) -> bool:
 
 
 def read(root: Path, reading: Reading) -> Iterator[Sample]:
-    folders = _class_folders(root)
-    wanted = reading.choose_category(root, [category for category, _ in folders.values()])
-    folders = {folder: key for folder, key in folders.items() if wanted in (None, key[0])}
+    every_class = _class_folders(root)
+    wanted = reading.choose_category(root, [category for category, _ in every_class.values()])
+    folders = {folder: key for folder, key in every_class.items() if wanted in (None, key[0])}
     parts = _parts(root, folders)
     split = reading.choose_split(root, parts)
-    for folder, (category, _) in folders.items():
+    for folder, (category, source) in folders.items():
         pictures = files.by_stem(
             files.with_suffix(root / "Images" / folder.name, images.SUFFIXES)
             or files.with_suffix(root / _VOC / "JPEGImages", images.SUFFIXES)
@@ -38,6 +38,17 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
                 continue
             with reading.guard(path, "a PASCAL3D+ record"):
                 yield from _objects(path, pictures[path.stem], category)
+        if reading.background and source == "pascal":
+            others = _voc_pictures(root, every_class) | pictures
+            stems = [stem for stem in others if not split or folder / f"{stem}.mat" in parts[split]]
+            yield from (Sample(others[stem], origin=str(others[stem])) for stem in stems)
+
+
+def _voc_pictures(root: Path, folders: dict[Path, tuple[str, str]]) -> dict[str, Path]:
+    """VOC's pictures of every class. The benchmark searches them all."""
+    places = [root / "Images" / folder.name for folder, (_, source) in folders.items() if source == "pascal"]
+    places.append(root / _VOC / "JPEGImages")
+    return files.by_stem(path for place in places for path in files.with_suffix(place, images.SUFFIXES))
 
 
 def _class_folders(root: Path) -> dict[Path, tuple[str, str]]:
@@ -68,17 +79,27 @@ def _objects(path: Path, picture: Path, category: str) -> Iterator[Sample]:
     for number, entry in enumerate([objects] if isinstance(objects, dict) else objects, 1):
         if str(entry["class"]).casefold() == category:
             box, difficult = box_rules.from_matlab(entry["bbox"]), bool(_scalar(entry, "difficult"))
-            azimuth = _azimuth(entry.get("viewpoint"))
-            yield Sample(picture, azimuth, box, None, category, difficult, origin=f"{path}, object {number}")
+            azimuth, elevation, roll = _angles(entry.get("viewpoint"))
+            origin = f"{path}, object {number}"
+            yield Sample(
+                picture, azimuth, box, None, category, difficult, origin=origin, elevation_deg=elevation, roll_deg=roll
+            )
 
 
-def _azimuth(viewpoint: Any) -> float | None:
+def _angles(viewpoint: Any) -> tuple[float | None, float | None, float | None]:
     if not isinstance(viewpoint, dict):
-        return None
-    # A distance of zero marks an object whose 3D model was never aligned.
-    azimuth = _scalar(viewpoint, "azimuth") if _scalar(viewpoint, "distance") != 0 else None
-    azimuth = _scalar(viewpoint, "azimuth_coarse") if azimuth is None else azimuth
-    return None if azimuth is None else circle.wrap(azimuth)
+        return None, None, None
+    azimuth, elevation, roll = (_scalar(viewpoint, key) for key in ("azimuth", "elevation", "theta"))
+    # A distance of zero marks an object whose 3D model was never aligned. Its fine angles are mere zeros.
+    if azimuth is None or _scalar(viewpoint, "distance") == 0:
+        azimuth, elevation, roll = _scalar(viewpoint, "azimuth_coarse"), _scalar(viewpoint, "elevation_coarse"), None
+    if azimuth is None:
+        return None, None, None
+    if elevation is not None and abs(elevation := circle.difference(elevation, 0.0)) > 90:
+        # The same rotation, from this side of the pole.
+        azimuth, elevation = azimuth + 180, circle.difference(180.0, elevation)
+        roll = None if roll is None else roll + 180
+    return circle.wrap(azimuth), elevation, None if roll is None else circle.difference(roll, 0.0)
 
 
 def _scalar(record: dict[str, Any], key: str) -> float | None:

@@ -3,22 +3,28 @@
 import csv
 import io
 import json
+import math
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from jaxpose.data import files
+from jaxpose.data import files, images, labels, video
+from jaxpose.data.formats import workbook
 from jaxpose.records.errors import InputError
 
 MAX_ROWS = 1_000_000
-SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".json"})
+SUFFIXES = frozenset({".csv", ".tsv", ".txt", ".json"}) | workbook.SUFFIXES
 
 _DELIMITERS = ",;\t|"
 _HEADER_SEARCH_ROWS = 100
 _UNIT = re.compile(r"(deg(?:rees?)?|rad(?:ians?)?|px|pixels?)$")
 _KNOWN = {"image", "azimuth", "x1", "y1", "x2", "y2", "instance", "category", "difficult"}
+
+
+# Cells by column, by the name that messages give the row.
+Rows = dict[str, dict[str, str]]
 
 
 class Sheet(NamedTuple):
@@ -32,7 +38,7 @@ class Sheet(NamedTuple):
 
 
 def read(path: Path) -> Sheet:
-    text = files.read_text(path)
+    text = _text(path)
     if max(text.count("\n"), text.count("\r")) > MAX_ROWS + _HEADER_SEARCH_ROWS:
         raise InputError(f"{path} is over the limit of {MAX_ROWS:,} rows. Split it.")
     if path.suffix.lower() == ".json":
@@ -40,17 +46,40 @@ def read(path: Path) -> Sheet:
     delimiter, header_row, header = _find_header(text, path)
     rows = dict(islice(enumerate(_rows(text, delimiter, path), 1), header_row, None))
     headings = [_heading(cell) for cell in header]
+    columns = [name for name, _ in headings]
     return Sheet(
-        [name for name, _ in headings],
+        columns,
         dict(headings),
-        {number: cells for number, cells in rows.items() if not _is_filler(cells, header)},
+        {number: cells for number, cells in rows.items() if not _is_filler(cells, columns, path.parent)},
         delimiter,
     )
 
 
 def has_header(path: Path) -> bool:
     try:
-        _find_header(files.read_text(path), path)
+        return _has_header(_text(path), path)
+    except InputError:
+        # Reading it will say what is wrong, which helps more than "no labels".
+        return path.suffix.lower() not in workbook.SUFFIXES
+
+
+def _text(path: Path) -> str:
+    if path.suffix.lower() not in workbook.SUFFIXES:
+        return files.read_text(path)
+    sheets = {name: text for name, text in workbook.sheets_as_csv(path, MAX_ROWS).items() if _has_header(text, path)}
+    if len(sheets) > 1:
+        raise InputError(
+            f"{path} has labels on {len(sheets)} sheets ({', '.join(sheets)}). Save each as a file of its own, or "
+            "join them in one sheet with a column named split."
+        )
+    if not sheets:
+        raise InputError(f"{path}: no sheet has a header with a column named image. Add one such as image, azimuth.")
+    return sheets.popitem()[1]
+
+
+def _has_header(text: str, path: Path) -> bool:
+    try:
+        _find_header(text, path)
     except InputError:
         return False
     return True
@@ -66,7 +95,9 @@ def parse_json(text: str, path: Path) -> object:
 def _records_as_csv(text: str, path: Path) -> str:
     records = parse_json(text, path)
     if not isinstance(records, list) or not all(isinstance(record, dict) and "image" in record for record in records):
-        raise InputError(f'{path}: expected a list of records with an "image". A detector\'s JSON goes after --boxes.')
+        raise InputError(
+            f'{path}: expected a list of records with an "image". Give a detector\'s JSON as `boxes=FILE`.'
+        )
     output = io.StringIO()
     writer = csv.DictWriter(output, list({key: None for record in records for key in record}))
     writer.writeheader()
@@ -105,9 +136,17 @@ def _find_header(text: str, path: Path) -> tuple[str, int, list[str]]:
     return found
 
 
-def _is_filler(cells: list[str], header: list[str]) -> bool:
+def _is_filler(cells: list[str], columns: list[str], folder: Path) -> bool:
     """An empty row, a comment, or the header again where two tables were joined."""
     filled = [cell for cell in cells if cell.strip(" \t\xa0\x1a")]
-    if not filled or (filled[0].startswith("#") and not re.search(r"\.[A-Za-z]\w{2,3}$", filled[0].strip())):
+    row = dict(zip(columns, map(str.strip, cells), strict=False))
+    image = row.get("image", "")
+    if not filled or (len(image) < 10 and [_heading(cell)[0] for cell in cells] == columns):
         return True
-    return [cell.lstrip("\ufeff") for cell in cells] == header
+    if not filled[0].startswith("#"):
+        return False
+    # Names start with # too, as in "#2 red" and "#N/A". So a row that reads as data is data.
+    if image.startswith("# "):
+        return not files.exists(folder / image)
+    names_picture = Path(image).suffix.lower() in images.SUFFIXES | video.SUFFIXES
+    return not names_picture and math.isnan(labels.angle(row.get("azimuth", "")))

@@ -1,4 +1,4 @@
-"""The table: a row an object, with the columns image, azimuth, x1, y1, x2, y2, instance, category and difficult."""
+"""The table: a row an object, with its picture, its angles, and perhaps its box, instance, category and split."""
 
 import math
 import re
@@ -8,36 +8,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from jaxpose.data import box_rules, files, labels, video
-from jaxpose.data.convention import Convention
-from jaxpose.data.formats import spreadsheet
+from jaxpose.data.convention import BOX_FIELDS, Convention
+from jaxpose.data.formats import spreadsheet, table_angles, table_boxes, workbook
 from jaxpose.data.formats.base import TEST_NAMES, Reading
+from jaxpose.data.formats.spreadsheet import Rows, Sheet
 from jaxpose.records.errors import InputError
-from jaxpose.records.samples import Box, ImageSource, Sample, VideoFrame
+from jaxpose.records.samples import ImageSource, Sample, VideoFrame
 
-Cells = dict[str, str]
+# In a column named convention, it marks a table whose angles and boxes are already ours.
+OWN_CONVENTION = "jaxpose"
 
-_CORNERS = ("x1", "y1", "x2", "y2")
-# Other usual headings, with the layout they imply. An x and a y may be the corner or the centre.
-_OTHER_BOXES = {
-    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
-    ("left", "top", "right", "bottom"): "xyxy",
-    **{
-        (*start, *size): box_format
-        for size in (("width", "height"), ("w", "h"))
-        for box_format, starts in {
-            "xywh": (("x1", "y1"), ("xmin", "ymin"), ("left", "top")),
-            "cxcywh": (("cx", "cy"), ("xcenter", "ycenter")),
-            None: (("x", "y"),),
-        }.items()
-        for start in starts
-    },
-}
-_BLANKS = ("", "na", "n/a", "#n/a", "nan", "null", "none", "-")
+_COLUMNS = ("image", "frame", "azimuth", "elevation", "roll", "instance", "category", "difficult", "split", "track")
+_OTHER_USED = ("trackid", "yaw", "pitch", "spread", "confidence", "score")
+_OURS = Convention(unit="degrees", box_format="xyxy", box_unit="pixels")
+_STATUSES = {"ok", "no_object", "error", ""}
+_TRAINING_NAMES = ("train", "training", "trainval")
 _FLAGS = dict.fromkeys(("true", "yes", "y", "x", "wahr", "vrai"), True)
-_FLAGS |= dict.fromkeys(("false", "no", "n", "falsch", "faux", *_BLANKS), False)
+_FLAGS |= dict.fromkeys(("false", "no", "n", "falsch", "faux", *labels.BLANKS), False)
 _FORMULA_ESCAPE = re.compile(r"^'(?=[-=+@\s])")
-# 1.234 or 1,234: a pixel and a bit, or over a thousand?
-_MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]?([.,])[0-9]{3}")
 
 
 def recognises(folder: Path) -> bool:
@@ -48,42 +36,48 @@ def read(path: Path, reading: Reading) -> Iterator[Sample]:
     if path.is_dir():
         return _read_folder(path, reading)
     sheet = spreadsheet.read(path)
-    box_columns, convention = _read_header(sheet, path, reading)
-    rows = _choose_rows(sheet, path, reading, box_columns)
-    thousands = _thousands_mark(rows, box_columns, sheet.delimiter)
-    angles = _read_angles(rows, path, reading, convention, sheet.units) if reading.labelled else {}
-    locator, samples = files.Locator(path.parent), []
+    layout = table_boxes.find(sheet, path, (*_COLUMNS, *_OTHER_USED))
+    for name in (*_COLUMNS, *layout.columns):
+        if sheet.columns.count(name) > 1:
+            raise InputError(f"{path} has two columns named {name}. Rename or remove one.")
+    rows = _sound_rows(sheet, path, reading, is_strict=reading.labelled or bool(layout.columns))
+    reading = _without_convention_if_ours(sheet, rows, path, reading)
+    rows = _of_split(sheet, rows, path, reading)
+    angles = table_angles.read(sheet, rows, path, reading) if reading.labelled else {}
+    thousands = table_boxes.thousands_mark(rows, layout, sheet.delimiter)
+    locator, samples, tracks = files.Locator(path.parent), [], _tracks(rows)
     for origin, cells in rows.items():
-        azimuth, spread = angles.get(origin, (None, 0.0))
-        if reading.labelled and azimuth is None:
+        if reading.labelled and origin not in angles:
             continue
+        azimuth, spread, elevation, roll = angles.get(origin, table_angles.Angles())
         with reading.guard(origin):
-            image = _image(cells, locator, reading.labelled)
+            image, track = _image(cells, locator, reading.labelled), _track_name(cells)
             # Frames of one track show one object, and must stay together in cross-validation.
-            in_video = f"{cells['image']} {cells.get('track', '')}".strip() if isinstance(image, VideoFrame) else None
+            in_video = f"{cells['image']} {track}".strip() if isinstance(image, VideoFrame) else None
             samples.append(
                 Sample(
                     image,
                     azimuth,
-                    _box([cells[column] for column in box_columns], thousands),
-                    instance=_name(cells.get("instance", "")) or in_video,
-                    category=_name(cells.get("category", "")),
+                    table_boxes.box(cells, layout, thousands),
+                    instance=_name(cells, "instance", reading) or in_video,
+                    category=_name(cells, "category", reading),
                     difficult=reading.labelled and _flag(cells.get("difficult", "")),
-                    spread_deg=spread,
+                    spread_deg=_spread(cells) or spread,
                     origin=origin,
+                    elevation_deg=elevation,
+                    roll_deg=roll,
+                    track=tracks.get(track),
                 )
             )
-    try:
-        box_rules.check_convention(samples, convention, path)
-    except InputError as error:
-        reading.problems.append(str(error))
-        # Each box would only repeat that complaint.
-        return (replace(sample, box=None) for sample in samples)
-    return (box_rules.convert(sample, convention) for sample in samples)
+    return iter(_with_corners(samples, layout, path, reading))
 
 
 def _tables_in(folder: Path) -> list[Path]:
-    return [path for path in files.with_suffix(folder, {".csv", ".tsv"}) if spreadsheet.has_header(path)]
+    # While a workbook is open, Excel keeps a lock file beside it.
+    paths = [path for path in files.with_suffix(folder, {".csv", ".tsv", *workbook.SUFFIXES}) if path.name[:2] != "~$"]
+    tables = [path for path in paths if spreadsheet.has_header(path)]
+    # A workbook beside text tables is most likely what they were saved from.
+    return [path for path in tables if path.suffix.lower() not in workbook.SUFFIXES] or tables
 
 
 def _read_folder(folder: Path, reading: Reading) -> Iterator[Sample]:
@@ -99,40 +93,14 @@ def _read_folder(folder: Path, reading: Reading) -> Iterator[Sample]:
     return read(tables.popitem()[1], reading)
 
 
-def _read_header(sheet: spreadsheet.Sheet, path: Path, reading: Reading) -> tuple[tuple[str, ...], Convention]:
-    """The columns that hold the box, and the convention once the header has had its say."""
-    columns, convention = set(sheet.columns), reading.convention
-    if reading.labelled and "azimuth" not in columns:
-        raise InputError(f"{path} has no column named azimuth. It has: {', '.join(sheet.columns)}. Rename or add one.")
-    if {"confidence", "status", *_CORNERS} <= columns:
-        # Written by `predict`.
-        convention = Convention(unit="degrees", box_format="xyxy", box_unit="pixels")
-    box_columns = next((names for names in (_CORNERS, *_OTHER_BOXES) if columns.issuperset(names)), ())
-    if not box_columns and not columns.isdisjoint(_CORNERS):
-        missing = ", ".join(name for name in _CORNERS if name not in columns)
-        raise InputError(f"{path} has only some of the columns of a box. Add {missing}.")
-    for name in ("image", "azimuth", "instance", "category", "difficult", *box_columns):
-        if sheet.columns.count(name) > 1:
-            raise InputError(f"{path} has two columns named {name}. Rename or remove one.")
-    if box_columns in _OTHER_BOXES:
-        convention = replace(convention, box_format=_OTHER_BOXES[box_columns] or convention.box_format)
-        if convention.box_format is None:
-            raise InputError(
-                f"{path}: its boxes have a width and a height, but are x and y the top left corner or the centre? "
-                "Say --box-format xywh or --box-format cxcywh."
-            )
-    return box_columns, convention
-
-
-def _choose_rows(sheet: spreadsheet.Sheet, path: Path, reading: Reading, box: tuple[str, ...]) -> dict[str, Cells]:
-    """The rows to read, by the name that messages give them."""
+def _sound_rows(sheet: Sheet, path: Path, reading: Reading, *, is_strict: bool) -> Rows:
     rows, width = {}, len(sheet.columns)
     last_heading = max(index for index, name in enumerate(sheet.columns) if name)
     swallowed_row = re.compile(rf"[\r\n][^\r\n]*\.[A-Za-z]\w{{2,3}} *({re.escape(sheet.delimiter)}|$)")
     for number, cells in sheet.rows.items():
         origin = f"{path}, row {number}"
         spills = any(cell.strip() for cell in cells[last_heading + 1 :])
-        if spills and (sheet.delimiter == "," or len(cells) > width) and (reading.labelled or box):
+        if spills and (sheet.delimiter == "," or len(cells) > width) and is_strict:
             reading.problems.append(
                 f"{origin} has more cells than the header. Put quotes around a decimal comma or a name that holds "
                 f"{sheet.delimiter!r}, or give each column a heading."
@@ -141,60 +109,84 @@ def _choose_rows(sheet: spreadsheet.Sheet, path: Path, reading: Reading, box: tu
             reading.problems.append(f"{origin} has a quote mark that swallows the rows after it. Remove or close it.")
         else:
             rows[origin] = dict(zip(sheet.columns, [cell.strip() for cell in cells] + [""] * width, strict=False))
-    parts = sorted({cells["split"] for cells in rows.values() if cells.get("split")})
-    if len(parts) > 1 and not reading.split and reading.default_split:
-        reading.notes.append(f"{path}: reading every row. --split chooses by the split column.")
-    if reading.split and (parts or reading.split not in path.stem) and (split := reading.choose_split(path, parts)):
-        return {origin: cells for origin, cells in rows.items() if cells["split"] == split}
+    if hashed := sum(cells[0].startswith("#") for cells in sheet.rows.values()):
+        reading.notes.append(f"{path}: rows that start with # but hold data, and so are read: {hashed}.")
     return rows
 
 
-def _read_angles(
-    rows: dict[str, Cells], path: Path, reading: Reading, convention: Convention, units: dict[str, str]
-) -> dict[str, tuple[float, float]]:
-    """The azimuth and spread of each row that has one."""
-    numbers, views = {}, {}
-    for origin, cells in rows.items():
-        text = cells["azimuth"]
-        if math.isfinite(angle := labels.angle(text)):
-            numbers[origin] = angle
-        elif (azimuth := labels.view(text)) is not None:
-            views[origin] = azimuth
-        elif not text and cells.get("status") in ("no_object", "error"):
-            reading.left_out["rows that predict gave no angle"] += 1
-        else:
-            fault = f"the azimuth {text[:40]!r} is not an angle" if text else "the azimuth is empty"
-            reading.problems.append(f"{origin}: {fault}. Write a number of degrees, or remove the row.")
-    if units["azimuth"] == "deg" or any(labels.says_degrees(rows[origin]["azimuth"]) for origin in numbers):
-        convention = convention.in_unit("degrees")
-    elif units["azimuth"] == "rad":
-        convention = convention.in_unit("radians")
-    with reading.guard(path):
-        labels.check_unit(numbers.values(), convention, path)
-    spread = labels.view_spread_deg(views.values())
-    exact = {origin: (convention.azimuth_deg(angle), 0.0) for origin, angle in numbers.items()}
-    return exact | {origin: (azimuth, spread) for origin, azimuth in views.items()}
+def _without_convention_if_ours(sheet: Sheet, rows: Rows, path: Path, reading: Reading) -> Reading:
+    """What jaxpose wrote is in its own convention, whatever the user's other data are in."""
+    columns, given = set(sheet.columns), reading.convention
+    is_stated = given.zero or given.sense == "counterclockwise" or given.unit == "radians"
+    is_stated = is_stated or given.box_format not in (None, "xyxy") or given.box_unit == "fractions"
+    is_marked = OWN_CONVENTION in {cells.get("convention", "").casefold() for cells in rows.values()}
+    if is_marked or {"confidence", "status", "runnerup"} <= columns:
+        if is_stated:
+            reading.notes.append(f"{path} was written by jaxpose, so the stated convention does not apply to it.")
+        return replace(reading, convention=_OURS)
+    # Results with columns deleted look like a user's own table, so the user has the last word.
+    is_like_results = {"confidence", "status", *table_boxes.CORNERS} <= columns and all(
+        cells["status"].casefold() in _STATUSES and not abs(labels.number(cells["confidence"] or "0")) > 1
+        for cells in rows.values()
+    )
+    is_like_results = is_like_results and any(math.isfinite(labels.number(row["confidence"])) for row in rows.values())
+    has_our_order = sheet.columns[:6] == ["image", *table_boxes.CORNERS, "azimuth"]
+    return replace(reading, convention=_OURS) if is_like_results and has_our_order and not is_stated else reading
 
 
-def _thousands_mark(rows: dict[str, Cells], box_columns: tuple[str, ...], delimiter: str) -> str | None:
-    """What groups thousands in the boxes, going by the table's decimal marks. None if nothing tells."""
-    decimal_marks = {"."} if delimiter == "," else set()
-    for cells in rows.values() if box_columns else ():
-        for text in (cells.get(column, "") for column in ("azimuth", *box_columns)):
-            if not _MAY_BE_THOUSANDS.fullmatch(text):
-                decimal_marks.update(re.findall("[.,]", text)[-1:])
-    return "".join({".", ","} - decimal_marks) if decimal_marks else None
+def _of_split(sheet: Sheet, rows: Rows, path: Path, reading: Reading) -> Rows:
+    """Unless the user names a part, training leaves the test rows out, and testing takes them alone."""
+    column = "split" if "split" in sheet.columns else next((n for n in sheet.columns if _holds_splits(n, rows)), None)
+    part_of = {origin: cells[column].casefold() if column else "" for origin, cells in rows.items()}
+    parts = sorted(set(part_of.values()) - {""})
+    held_out = [name for name in parts if name.startswith(TEST_NAMES)]
+    if reading.split:
+        is_this_file = not parts and reading.split.casefold() in path.stem.casefold()
+        chosen = None if is_this_file else reading.choose_split(path, parts)
+        return {origin: cells for origin, cells in rows.items() if chosen in (None, part_of[origin])}
+    if not held_out or not reading.default_split:
+        return rows
+    if reading.default_split == "train":
+        unwanted = set(held_out)
+    else:
+        unwanted = {"", *parts} - set([name for name in held_out if name.startswith("test")] or held_out)
+    kept = {origin: cells for origin, cells in rows.items() if part_of[origin] not in unwanted}
+    if names := " or ".join(sorted({part or "empty" for part in part_of.values() if part in unwanted})):
+        reading.left_out[f'rows of {path} whose {column} is {names} (`split="all"` reads them)'] += len(rows) - len(
+            kept
+        )
+    return kept
 
 
-def _box(texts: list[str], thousands: str | None) -> Box | None:
-    if all(text.casefold() in _BLANKS for text in texts):
-        return None
-    if thousands is None and (unclear := next(filter(_MAY_BE_THOUSANDS.fullmatch, texts), None)):
-        raise InputError(f"{unclear} could be a decimal or thousands. Save the boxes without thousands separators.")
-    return box_rules.corners([labels.number(text.removesuffix("px"), thousands=thousands or "") for text in texts])
+def _holds_splits(column: str, rows: Rows) -> bool:
+    values = set()
+    for cells in rows.values():
+        values.add(value := cells[column].casefold())
+        if value not in ("", *_TRAINING_NAMES, *TEST_NAMES):
+            return False
+    return not values.isdisjoint(_TRAINING_NAMES) and not values.isdisjoint(TEST_NAMES)
 
 
-def _image(cells: Cells, locator: files.Locator, labelled: bool) -> ImageSource:
+def _with_corners(samples: list[Sample], layout: table_boxes.Layout, path: Path, reading: Reading) -> list[Sample]:
+    if not any(sample.box for sample in samples):
+        return samples
+    kind = f"table with {', '.join(layout.columns)}"
+    names = ("box_unit",) if layout.box_format else BOX_FIELDS
+    convention = reading.convention_for(path, kind, names, fits=box_rules.could_be(samples, reading.remembered(names)))
+    is_remembered = convention.box_format != reading.convention.box_format
+    convention = replace(convention, box_format=layout.box_format or convention.box_format)
+    try:
+        if layout.is_open and convention.box_format is None:
+            raise table_boxes.ask_for_format(path, layout)
+        box_rules.check_convention(samples, convention, path, assumed=is_remembered and not layout.is_open)
+    except InputError as error:
+        reading.problems.append(str(error))
+        # Each box would only repeat that complaint.
+        return [replace(sample, box=None) for sample in samples]
+    return [box_rules.convert(sample, convention) for sample in samples]
+
+
+def _image(cells: dict[str, str], locator: files.Locator, labelled: bool) -> ImageSource:
     if labelled and not cells["image"]:
         raise InputError("the image cell is empty. Name a picture, or remove the row.")
     path = locator.find(cells["image"])
@@ -208,8 +200,31 @@ def _image(cells: Cells, locator: files.Locator, labelled: bool) -> ImageSource:
     return VideoFrame(path, int(frame))
 
 
-def _name(text: str) -> str | None:
-    return None if text.casefold() in _BLANKS else _FORMULA_ESCAPE.sub("", unicodedata.normalize("NFKC", text))
+def _name(cells: dict[str, str], column: str, reading: Reading) -> str | None:
+    """Names that differ only in letter case or spaces are one name, spelt as it first was."""
+    if (text := cells.get(column, "")).casefold() in labels.BLANKS:
+        return None
+    name = _FORMULA_ESCAPE.sub("", unicodedata.normalize("NFKC", text))
+    return reading.spellings.setdefault(" ".join([column, *name.casefold().split()]), name)
+
+
+def _track_name(cells: dict[str, str]) -> str:
+    name = cells.get("track", cells.get("trackid", "")).casefold()
+    return "" if name in labels.BLANKS else name.removesuffix(".0")
+
+
+def _tracks(rows: Rows) -> dict[str, int]:
+    """The user's own numbers, of which a negative one means no track. Tracks that have names are counted from 0."""
+    numbers = {name: labels.number(name) for name in map(_track_name, rows.values()) if name}
+    if all(number.is_integer() for number in numbers.values()):
+        return {name: int(number) for name, number in numbers.items() if number >= 0}
+    return {name: number for number, name in enumerate(numbers)}
+
+
+def _spread(cells: dict[str, str]) -> float:
+    """Only in jaxpose's own tables: elsewhere the word may mean anything."""
+    spread = labels.number(cells.get("spread", "")) if cells.get("convention") == OWN_CONVENTION else math.nan
+    return spread if 0 < spread <= 180 else 0.0
 
 
 def _flag(text: str) -> bool:

@@ -8,7 +8,9 @@ from pathlib import Path
 import numpy as np
 
 from jaxpose.data import files, images, labels
+from jaxpose.data.formats import angle_rules
 from jaxpose.data.formats.base import TEST_NAMES, Reading
+from jaxpose.geometry import circle
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
 
@@ -31,12 +33,16 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
     numbered = {name: angle for name in names if math.isfinite(angle := _angle(name))}
     if not named and not numbered:
         raise InputError(f"{root}: found no folder of pictures named like 0, 45, front or back-left.")
-    labels.check_unit(numbered.values(), reading.convention, root)
-    azimuths = named | {name: reading.convention.azimuth_deg(angle) for name, angle in numbered.items()}
-    spread = min(min(labels.gaps_deg(azimuths.values()).values()) / 2, labels.view_spread_deg(named.values()))
+    places = {name: f"{root}, folder {name}" for name in numbered}
+    angles = {places[name]: angle for name, angle in numbered.items()}
+    read = angle_rules.azimuths(angles, reading, root, "folders")[0] if angles else {}
+    azimuths = named | {name: read[place] for name, place in places.items() if place in read}
+    spread = min(_smallest_step(azimuths.values()) / 2, labels.view_spread_deg(named.values()))
     labelled = {path: parts for path, parts in folders.items() if parts[level : level + 1] and parts[level] in azimuths}
     objects = {
-        path: "/".join(name for name in parts[:level] + parts[level + 1 :] if name not in ("train", *TEST_NAMES))
+        path: "/".join(
+            name for name in parts[:level] + parts[level + 1 :] if name.casefold() not in ("train", *TEST_NAMES)
+        )
         for path, parts in labelled.items()
     }
     # A folder that all pictures share, such as "images", names no object.
@@ -57,10 +63,15 @@ def _angle(name: str) -> float:
     return labels.angle(_PREFIX.sub("", name))
 
 
+def _smallest_step(angles_deg: Collection[float]) -> float:
+    # Rounding keeps two spellings of one angle together.
+    return float(circle.gaps(np.round(list(angles_deg), 6))[1].min(initial=360))
+
+
 def _could_be_serial_numbers(angles: list[float]) -> bool:
     if any(angle % 1 or angle < 0 for angle in angles):
         return False
-    if min(labels.gaps_deg(angles).values()) < 5:
+    if _smallest_step(angles) < 5:
         return min(angles) > 0 or max(angles) < 345
     return max(angles) < 90 and any(angle % 5 for angle in angles)
 

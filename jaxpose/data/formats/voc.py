@@ -34,6 +34,8 @@ def read_layout(
             if not (picture := pictures.get(stem) or pictures.get(Path(named).stem)):
                 reading.left_out[NO_PICTURE] += 1
                 continue
+            if reading.background:
+                yield Sample(picture, origin=str(path))
             for number, (category, pose, corners, difficult) in enumerate(objects, 1):
                 yield Sample(
                     picture,
