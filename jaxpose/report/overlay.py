@@ -1,124 +1,163 @@
-"""Drawing answers on pictures: a box, a facing arrow on a ground ellipse, and a label."""
+"""Answers on pictures: each object's box, pose and label, and close-ups for reports."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from functools import lru_cache
 
 import cv2
 import numpy as np
 from PIL import Image, ImageDraw, ImageFont
 
-from jaxpose.geometry import boxes
 from jaxpose.records.predictions import Row
-from jaxpose.records.samples import Box
+from jaxpose.records.samples import Box, Sample
+from jaxpose.report import marks
+from jaxpose.report.marks import ANSWER, TRUTH, Colour
 
-Colour = tuple[int, int, int]
-
-ANSWER: Colour = (255, 200, 0)
-TRUTH: Colour = (70, 200, 255)
-_OUTLINE: Colour = (20, 20, 20)
-# The ground is seen from a little above, so a circle on it is this flat.
-_FLATNESS = 0.42
+# None is red or green, which are the colours of the lesser axes.
+TRACK_COLOURS: tuple[Colour, ...] = (
+    ANSWER,
+    (70, 200, 255),
+    (255, 130, 230),
+    (255, 150, 60),
+    (130, 255, 230),
+    (180, 150, 255),
+    (240, 240, 240),
+    (110, 150, 255),
+    (250, 250, 130),
+    (255, 190, 180),
+)
 # Smaller pictures are enlarged, so that a label fits.
 _MIN_SIDE = 320
-# OpenCV takes coordinates in fixed point, with this many binary places.
-_SHIFT = 4
-
-
-def draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour = ANSWER, *, ring: bool = True) -> None:
-    """Draw in place, on uint8 RGB pixels, an ellipse at the foot of the box and an arrow the way the object faces.
-
-    The arrow points down at 0, toward the viewer, and left at 90.
-    """
-    x1, y1, x2, y2 = _visible(box, pixels)
-    radius = max(0.36 * min(x2 - x1, 1.3 * (y2 - y1)), 0.018 * max(pixels.shape[:2]), 9)
-    thickness = max(1, round(radius / 45))
-    centre = np.array([(x1 + x2) / 2, min(y2 - 0.3 * radius * _FLATNESS, len(pixels) - radius * _FLATNESS - 4)])
-
-    def on_ground(angle_deg: np.ndarray | float) -> np.ndarray:
-        angle = np.deg2rad(angle_deg)
-        return radius * np.stack([-np.sin(angle), _FLATNESS * np.cos(angle)], axis=-1)
-
-    def fixed(offsets: np.ndarray) -> list[np.ndarray]:
-        return [np.round((centre + offsets) * 2**_SHIFT).astype(np.int32)]
-
-    if ring:
-        ellipse = fixed(on_ground(np.arange(0, 360, 6)))
-        cv2.polylines(pixels, ellipse, True, _OUTLINE, 2 * thickness + 1, cv2.LINE_AA, _SHIFT)
-        cv2.polylines(pixels, ellipse, True, (255, 255, 255), thickness, cv2.LINE_AA, _SHIFT)
-    tip = on_ground(azimuth_deg)
-    length = np.linalg.norm(tip)
-    # The head keeps its shape on the screen, so that a foreshortened arrow stays readable.
-    along, across = 0.26 * radius * tip / length, 0.18 * radius * np.array([-tip[1], tip[0]]) / length
-    tail, neck, shaft = -0.25 * tip, tip - along, 0.33 * across
-    arrow = fixed(np.array([tail + shaft, neck + shaft, neck + across, tip, neck - across, neck - shaft, tail - shaft]))
-    cv2.polylines(pixels, arrow, True, _OUTLINE, 2 + thickness, cv2.LINE_AA, _SHIFT)
-    cv2.fillPoly(pixels, arrow, colour, cv2.LINE_AA, _SHIFT)
+_MIN_FONT_SIZE = 11
+# Marks are faintest up to the first confidence, and solid from the second.
+_DOUBT = (0.2, 0.6)
+_FAINTEST = 0.45
 
 
 def annotate(pixels: np.ndarray, rows: Iterable[Row]) -> np.ndarray:
     """A copy of a picture with the answers drawn on it. A small picture is enlarged by a whole factor."""
     zoom = -(-_MIN_SIDE // max(pixels.shape[:2]))
     canvas = cv2.resize(pixels, None, fx=zoom, fy=zoom, interpolation=cv2.INTER_CUBIC)
-    side = max(canvas.shape[:2])
-    labels = []
-    for row in rows:
-        if row.status != "ok":
-            continue
-        x1, y1, x2, y2 = (zoom * edge for edge in row.box)
-        box = _visible((x1, y1, x2, y2), canvas)
-        cv2.rectangle(canvas, (int(box[0]), int(box[1])), (int(box[2]), int(box[3])), ANSWER, max(1, side // 400))
-        draw_arrow(canvas, box, row.azimuth)
-        labels.append((box, caption(row)))
-    # Labels go last, so that no arrow covers one, and large objects choose their places first.
-    taken: list[Box] = []
-    for box, text in sorted(labels, key=lambda label: label[0][0] - label[0][2]):
-        tag = _tag(text, size=round(max(12, np.clip((box[2] - box[0]) / 7, side / 60, side / 32))))
-        taken.append(_place(tag, box, canvas, taken))
-        left, top, right, bottom = map(int, taken[-1])
-        window = canvas[top:bottom, left:right]
-        window[:] = tag[: window.shape[0], : window.shape[1]]
+    font_size = max(_MIN_FONT_SIZE, round(np.sqrt(canvas.shape[0] * canvas.shape[1]) / 90))
+    # Large objects are mostly nearer, so they are drawn last, and choose the places of their labels first.
+    objects = sorted((row for row in rows if row.status == "ok"), key=lambda row: _area(marks.visible(row.box, pixels)))
+    boxes = zoom * np.array([marks.visible(row.box, pixels) for row in objects]).reshape(-1, 4)
+    for row, box in zip(objects, boxes, strict=True):
+        with _faded(canvas, box + marks.reach(box) * np.array([-1, -1, 1, 1]), row):
+            corners = box.round().astype(int).reshape(2, 2) - [[0], [1]]
+            cv2.rectangle(canvas, *corners.tolist(), _colour(row), round(font_size / 10))
+            marks.draw_pose(canvas, box, row.azimuth, row.elevation, row.roll, colour=_colour(row))
+    taken = np.empty((0, 4))
+    for index, row in reversed(list(enumerate(objects))):
+        # A wide box has room for larger letters.
+        size = round(np.clip((boxes[index, 2] - boxes[index, 0]) / 14, font_size, 1.5 * font_size))
+        if found := _place(row, boxes[index], np.delete(boxes, index, axis=0), taken, canvas, size):
+            text, spot = found
+            taken = np.vstack([taken, spot])
+            with _faded(canvas, spot, row) as window:
+                window[:] = _tag(text, size, _colour(row))[: window.shape[0], : window.shape[1]]
     return canvas
 
 
-def close_up(pixels: np.ndarray, row: Row, truth_deg: float | None = None) -> np.ndarray:
-    """One object, cut from its picture at a fixed size, with the answer's arrow over the true one."""
-    x1, y1, x2, y2 = _visible(row.box, pixels)
-    crop = Image.fromarray(pixels[int(y1) : int(y2) + 1, int(x1) : int(x2) + 1])
-    zoom = _MIN_SIDE / max(crop.size)
-    width, height = (max(1, round(side * zoom)) for side in crop.size)
-    canvas = np.array(crop.resize((width, height)))
-    if truth_deg is not None:
-        draw_arrow(canvas, (0, 0, width, height), truth_deg, TRUTH)
-    draw_arrow(canvas, (0, 0, width, height), row.azimuth, ring=truth_deg is None)
+def crop(pixels: np.ndarray, box: Box | None, within: tuple[int, int] | None = None) -> np.ndarray:
+    """A copy of what a box holds, or of the whole picture. With `within`, scaled to fit that (width, height)."""
+    cut = Image.fromarray(_window(pixels, box) if box else pixels)
+    if within:
+        zoom = min(within[0] / cut.width, within[1] / cut.height)
+        cut = cut.resize((max(1, round(cut.width * zoom)), max(1, round(cut.height * zoom))))
+    return np.array(cut)
+
+
+def close_up(pixels: np.ndarray, row: Row, truth: Sample | float | None = None) -> np.ndarray:
+    """One object, cut from its picture at a fixed size, with the answer's pose over the label's front in blue.
+
+    `truth` is a labelled sample or an azimuth. Unless both have an elevation, both are drawn as arrows on the ground.
+    """
+    canvas = crop(pixels, row.box, (_MIN_SIDE, _MIN_SIDE))
+    box, elevation = (0, 0, canvas.shape[1], canvas.shape[0]), row.elevation
+    if truth is not None:
+        label = truth if isinstance(truth, Sample) else Sample(pixels, truth)
+        elevation = np.nan if label.elevation_deg is None else elevation
+        angles = label.azimuth_deg or 0, None if np.isnan(elevation) else label.elevation_deg, label.roll_deg
+        marks.draw_pose(canvas, box, *angles, colour=TRUTH, front_only=not np.isnan(elevation))
+    marks.draw_pose(canvas, box, row.azimuth, elevation, row.roll, front_only=truth is not None and np.isnan(elevation))
     return canvas
 
 
 def caption(row: Row) -> str:
-    track = "" if row.track is None else f"#{row.track}  "
-    return f"{track}{round(row.azimuth) % 360}°  {row.confidence:.0%}"
+    return _captions(row)[0]
 
 
-def _visible(box: Box, pixels: np.ndarray) -> Box:
-    height, width = pixels.shape[:2]
-    return max(box[0], 0), max(box[1], 0), min(box[2], width - 1), min(box[3], height - 1)
+def _captions(row: Row) -> list[str]:
+    """What a label may say, from the longest to the shortest."""
+    track, degrees = "" if row.track is None else f"#{row.track}", f"{round(row.azimuth) % 360}°"
+    view, confidence = row.view or "", f"{row.confidence:.0%}" if np.isfinite(row.confidence) else ""
+    choices = (track, view, degrees, confidence), (track, view, degrees), (track, view or degrees), (track or degrees,)
+    return list(dict.fromkeys("  ".join(filter(None, words)) for words in choices))
 
 
-@lru_cache(maxsize=16)
+def _colour(row: Row) -> Colour:
+    return TRACK_COLOURS[(row.track or 0) % len(TRACK_COLOURS)]
+
+
+def _area(box: Box | np.ndarray) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _window(pixels: np.ndarray, box: Box | np.ndarray) -> np.ndarray:
+    """The pixels that a box touches, and at least one."""
+    x1, y1, x2, y2 = marks.visible(box, pixels)
+    left, top = min(int(x1), pixels.shape[1] - 1), min(int(y1), len(pixels) - 1)
+    return pixels[top : max(int(np.ceil(y2)), top + 1), left : max(int(np.ceil(x2)), left + 1)]
+
+
+@contextmanager
+def _faded(canvas: np.ndarray, region: np.ndarray, row: Row) -> Iterator[np.ndarray]:
+    """What is drawn in the region during the block is as faint as the answer is doubtful."""
+    window, opacity = _window(canvas, region), float(np.interp(row.confidence, _DOUBT, (_FAINTEST, 1)))
+    before = window.copy() if opacity < 1 else None
+    yield window
+    if before is not None:
+        window[:] = cv2.addWeighted(window, opacity, before, 1 - opacity, 0)
+
+
+@lru_cache(maxsize=64)
 def _font(size: int) -> ImageFont.FreeTypeFont | ImageFont.ImageFont:
     return ImageFont.load_default(size)
 
 
-def _tag(text: str, *, size: int) -> np.ndarray:
-    font = _font(size)
-    tag = Image.new("RGB", (round(font.getlength(text) + 0.6 * size), round(1.35 * size)), ANSWER)
-    ImageDraw.Draw(tag).text((tag.width / 2, tag.height / 2), text, _OUTLINE, font, anchor="mm")
+def _tag_size(text: str, font_size: int) -> tuple[int, int]:
+    return round(_font(font_size).getlength(text) + 0.5 * font_size), round(1.25 * font_size)
+
+
+def _tag(text: str, font_size: int, colour: Colour) -> np.ndarray:
+    tag = Image.new("RGB", _tag_size(text, font_size), colour)
+    ImageDraw.Draw(tag).text((tag.width / 2, tag.height / 2), text, marks.OUTLINE, _font(font_size), anchor="mm")
     return np.asarray(tag)
 
 
-def _place(tag: np.ndarray, box: Box, pixels: np.ndarray, taken: list[Box]) -> Box:
-    """The spot above the box, or failing that near it, that covers least of the other tags."""
-    height, width = tag.shape[:2]
-    lefts = np.clip([box[0], box[2] - width], 0, max(0, pixels.shape[1] - width))
-    tops = np.clip([box[1] - height, box[1] - 2 * height - 1, box[3] + height / 2], 0, max(0, len(pixels) - height))
-    spots = [(left, top, left + width, top + height) for top in tops.astype(int) for left in lefts.astype(int)]
-    return spots[boxes.iou(spots, taken).sum(axis=1).argmin()]
+def _covered(spot: np.ndarray, boxes: np.ndarray) -> float:
+    """The largest share of any of the boxes that lies under the spot."""
+    shared = (np.minimum(spot[2:], boxes[:, 2:]) - np.maximum(spot[:2], boxes[:, :2])).clip(0).prod(axis=1)
+    return float(np.max(shared / np.maximum(_area(boxes.T), 1), initial=0))
+
+
+def _place(
+    row: Row, box: np.ndarray, others: np.ndarray, taken: np.ndarray, canvas: np.ndarray, font_size: int
+) -> tuple[str, np.ndarray] | None:
+    """The longest text, and a spot on the box's edge, that hides no other label and little of any object.
+
+    In a crowd there may be none, and a label that strayed from its box would mislead.
+    """
+    x1, y1, x2, y2 = box.round()
+    for text in _captions(row):
+        width, height = _tag_size(text, font_size)
+        if width > max(1.25 * (x2 - x1), 5.5 * font_size if len(others) else np.inf):
+            continue
+        for top in (y1 - height, y1, y2):
+            for left in (x1, x2 - width):
+                corner = np.array([left, top]).clip(0, np.maximum(np.array(canvas.shape[1::-1]) - (width, height), 0))
+                spot = np.concatenate([corner, corner + np.array([width, height])])
+                if not _covered(spot, taken) and _covered(spot, others) < 0.1 and _covered(spot, box[None]) < 0.2:
+                    return text, spot
+    return None

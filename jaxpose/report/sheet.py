@@ -1,4 +1,4 @@
-"""A sheet of crops with their labels as arrows, a row for each view, on which a wrong sign or zero is plain to see."""
+"""A sheet of crops with their labels drawn, a row for each view, on which a wrong sign or zero is plain to see."""
 
 from collections.abc import Sequence
 from pathlib import Path
@@ -10,14 +10,18 @@ from jaxpose.data import images
 from jaxpose.data.labels import VIEW_NAMES
 from jaxpose.geometry import circle
 from jaxpose.records.samples import Sample
-from jaxpose.report import overlay
+from jaxpose.report import marks, overlay
 from jaxpose.runtime.outputs import replacing
 
 _COLUMNS = 8
-_TILE_WIDTH, _CROP_HEIGHT, _TILE_HEIGHT = 168, 126, 164
+_TILE_WIDTH, _CROP_HEIGHT, _CAPTION_HEIGHT, _TILE_HEIGHT = 168, 126, 26, 164
 _MARGIN, _HEADING_HEIGHT, _LABEL_WIDTH = 6, 40, 120
 _PAPER, _INK = (245, 245, 245), (20, 20, 20)
 _HEADING = "Each arrow should point the way its object faces: down is toward the camera, left is image left."
+_AXES_HEADING = (
+    "Yellow should point the way its object faces, green to its top and red to its own left. "
+    "An arrow's head is dark from behind. The numbers are azimuth, elevation and roll."
+)
 
 
 def draw(samples: Sequence[Sample]) -> Image.Image:
@@ -26,7 +30,8 @@ def draw(samples: Sequence[Sample]) -> Image.Image:
     step_x, step_y = _TILE_WIDTH + _MARGIN, _TILE_HEIGHT + _MARGIN
     sheet = Image.new("RGB", (_LABEL_WIDTH + _COLUMNS * step_x, _HEADING_HEIGHT + len(rows) * step_y), _PAPER)
     pen, font = ImageDraw.Draw(sheet), ImageFont.load_default(18)
-    pen.text((_LABEL_WIDTH, _HEADING_HEIGHT / 2), _HEADING, _INK, font, anchor="lm")
+    heading = _AXES_HEADING if any(sample.elevation_deg is not None for sample in samples) else _HEADING
+    pen.text((_LABEL_WIDTH, _HEADING_HEIGHT / 2), heading, _INK, font, anchor="lm")
     places: dict[int, tuple[int, int]] = {}
     for row, (name, members) in enumerate(rows.items()):
         top = _HEADING_HEIGHT + row * step_y
@@ -35,8 +40,7 @@ def draw(samples: Sequence[Sample]) -> Image.Image:
     # In input order, as a video reads forward only.
     for index, (left, top) in sorted(places.items()):
         sheet.paste(_tile(samples[index]), (left, top))
-        degrees = f"{round(samples[index].azimuth_deg or 0) % 360}°"
-        pen.text((left + _MARGIN, top + _TILE_HEIGHT - _MARGIN), degrees, _INK, font, anchor="ls")
+        pen.text((left + _MARGIN, top + _TILE_HEIGHT - _MARGIN), _caption(samples[index]), _INK, font, anchor="ls")
     return sheet
 
 
@@ -61,15 +65,21 @@ def _choose(samples: Sequence[Sample]) -> dict[str, list[int]]:
 
 
 def _tile(sample: Sample) -> Image.Image:
-    pixels = images.load(sample.image)
-    if sample.box:
-        x1, y1, x2, y2 = np.clip(sample.box, 0, max(pixels.shape))
-        pixels = pixels[int(y1) : int(np.ceil(y2)), int(x1) : int(np.ceil(x2))]
-    crop = Image.fromarray(pixels)
-    zoom = min(_TILE_WIDTH / crop.width, _CROP_HEIGHT / crop.height)
-    crop = crop.resize((max(1, round(crop.width * zoom)), max(1, round(crop.height * zoom))))
+    """The axes go on the object. An arrow on the ground goes below it."""
+    height = _CROP_HEIGHT if sample.elevation_deg is None else _TILE_HEIGHT - _CAPTION_HEIGHT
+    crop = Image.fromarray(overlay.crop(images.load(sample.image), sample.box, (_TILE_WIDTH, height)))
     tile = Image.new("RGB", (_TILE_WIDTH, _TILE_HEIGHT), "white")
-    tile.paste(crop, ((_TILE_WIDTH - crop.width) // 2, (_CROP_HEIGHT - crop.height) // 2))
+    tile.paste(crop, ((_TILE_WIDTH - crop.width) // 2, (height - crop.height) // 2))
     canvas = np.array(tile)
-    overlay.draw_arrow(canvas, (_TILE_WIDTH / 4, 0, _TILE_WIDTH, _TILE_HEIGHT), sample.azimuth_deg or 0)
+    box = (
+        (_TILE_WIDTH / 4, 0, _TILE_WIDTH, _TILE_HEIGHT) if sample.elevation_deg is None else (0, 0, _TILE_WIDTH, height)
+    )
+    marks.draw_pose(canvas, box, sample.azimuth_deg or 0, sample.elevation_deg, sample.roll_deg)
     return Image.fromarray(canvas)
+
+
+def _caption(sample: Sample) -> str:
+    angles = [(sample.azimuth_deg or 0) % 360]
+    if sample.elevation_deg is not None:
+        angles += [sample.elevation_deg, *([] if sample.roll_deg is None else [sample.roll_deg])]
+    return "  ".join(f"{round(angle) if round(angle) < 360 else 0}°" for angle in angles)
