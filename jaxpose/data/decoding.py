@@ -76,7 +76,7 @@ class Decoder:
 
         if self._pixels is None:
             # A recorded call changes its size on the way, and boxes need one size.
-            pixels = self._converter.reformat(self._frame, *self._stored_size, "rgb24").to_ndarray()
+            pixels: np.ndarray = self._converter.reformat(self._frame, *self._stored_size, "rgb24").to_ndarray()
             pixels = cv2.transpose(pixels) if self._transposed else pixels
             if self._flip_x or self._flip_y:
                 pixels = cv2.flip(pixels, -1 if self._flip_x and self._flip_y else int(self._flip_x))
@@ -128,7 +128,7 @@ def _decode(path: Path, container: "InputContainer", stream: Any) -> Generator["
             for packet in container.demux():
                 cut = packet.is_corrupt if packet.size else cut
                 # An empty packet ends the decoding, so only the last, which has no time, may reach the decoder.
-                if packet.stream is not stream or (not packet.size and packet.dts is not None):
+                if packet.stream.index != stream.index or (not packet.size and packet.dts is not None):
                     continue
                 try:
                     decoded = stream.decode(packet)
@@ -139,9 +139,12 @@ def _decode(path: Path, container: "InputContainer", stream: Any) -> Generator["
                         first_flaw = first_flaw or shown
                     started, shown = started or not frame.is_corrupt, shown + 1
                     yield frame
+                # Going on would make PyAV flush streams that began late, which it does not know.
+                if not packet.size:
+                    break
         except FFmpegError:
             cut = True
-        cut = cut or _promised_bytes(path, container, stream) > container.size
+        cut = cut or _promised_bytes(path, container, stream) > path.stat().st_size
     if first_flaw:
         return f"{path}: the video is damaged or breaks off near frame {first_flaw}. Copy it again."
     return f"{path}: the video breaks off before frame {shown}. Copy it again." if cut or not shown else ""
@@ -168,5 +171,5 @@ def _promised_bytes(path: Path, container: "InputContainer", stream: Any) -> int
             length = int.from_bytes(rest[:width]) & ones
             return 0 if length == ones else len(head) - len(rest) + width + length
         case "mpegts":
-            return min(-(-container.size // size) * size for size in _TRANSPORT_PACKET_BYTES)
+            return min(-(-path.stat().st_size // size) * size for size in _TRANSPORT_PACKET_BYTES)
     return 0

@@ -46,7 +46,7 @@ def draw_pose(
         _draw_axes(pixels, box, np.asarray(rotation), colour, front_only)
 
 
-def visible(box: Box, pixels: np.ndarray) -> Box:
+def visible(box: Box | np.ndarray, pixels: np.ndarray) -> Box:
     """The part of a box that is in the picture."""
     x1, y1, x2, y2 = np.clip(box, 0, 2 * pixels.shape[1::-1]).tolist()
     return x1, y1, x2, y2
@@ -58,8 +58,8 @@ def reach(box: Box) -> float:
 
 
 def _axis_length(box: Box) -> float:
-    short, long = sorted((box[2] - box[0], box[3] - box[1]))
-    return max(0.48 * min(long, 1.3 * short), 9)
+    sides = box[2] - box[0], box[3] - box[1]
+    return max(0.48 * min(max(sides), 1.3 * min(sides)), 9)
 
 
 def _fixed(points: np.ndarray) -> list[np.ndarray]:

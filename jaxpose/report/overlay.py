@@ -44,8 +44,8 @@ def annotate(pixels: np.ndarray, rows: Iterable[Row]) -> np.ndarray:
     boxes = zoom * np.array([marks.visible(row.box, pixels) for row in objects]).reshape(-1, 4)
     for row, box in zip(objects, boxes, strict=True):
         with _faded(canvas, box + marks.reach(box) * np.array([-1, -1, 1, 1]), row):
-            corners = box.round().astype(int).reshape(2, 2) - [[0], [1]]
-            cv2.rectangle(canvas, *corners.tolist(), _colour(row), round(font_size / 10))
+            x1, y1, x2, y2 = map(round, box)
+            cv2.rectangle(canvas, (x1, y1), (x2 - 1, y2 - 1), _colour(row), round(font_size / 10))
             marks.draw_pose(canvas, box, row.azimuth, row.elevation, row.roll, colour=_colour(row))
     taken = np.empty((0, 4))
     for index, row in reversed(list(enumerate(objects))):

@@ -142,6 +142,18 @@ def test_a_video_that_is_cut_at_a_boundary_is_noticed(tmp_path, name, extra):
         list(video.frames(path))
 
 
+def test_size_and_streams_may_change_on_the_way(tmp_path):
+    with av.open(tmp_path / "b.ts", "w") as container:
+        stream = container.add_stream("libx264", 12, width=128, height=96)
+        container.mux(
+            stream.encode(av.VideoFrame.from_ndarray(picture(20).repeat(2, 0).repeat(2, 1))) + stream.encode()
+        )
+    parts = [film(tmp_path / "a.ts")] * 4 + [film(tmp_path / "c.ts", sound_s=1), tmp_path / "b.ts"]
+    (path := tmp_path / "joined.ts").write_bytes(b"".join(part.read_bytes() for part in parts))
+    assert [number(frame) for frame in video.frames(path)] == [*range(24)] * 5 + [20]
+    assert images.load(VideoFrame(path, 120)).shape == (48, 64, 3)
+
+
 def test_a_live_recording_states_no_length_and_is_whole(tmp_path):
     assert len(list(video.frames(film(tmp_path / "a.webm", "libvpx", options={"live": "1"})))) == 24
 
