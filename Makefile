@@ -1,13 +1,14 @@
 PYTHON ?= python3
+EXTRAS ?= test,export,checks
 BIN := .venv/bin
 
 .PHONY: install demo test check notebooks
 
-install: .venv/installed
+install: .venv/installed-$(EXTRAS)
 
-.venv/installed: pyproject.toml constraints.txt
-	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[test]"
+.venv/installed-%: pyproject.toml constraints.txt
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@
 
 demo: install
@@ -16,15 +17,11 @@ demo: install
 test: install
 	$(BIN)/python -m pytest --numprocesses 2 --dist loadfile
 
-.venv/checks-installed: .venv/installed
-	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[checks]"
-	touch $@
-
-check: .venv/checks-installed
+check: install
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-notebooks: .venv/checks-installed
+notebooks: install
 	$(BIN)/python -m pytest --nbmake --override-ini addopts= notebooks

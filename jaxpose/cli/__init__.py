@@ -1,29 +1,14 @@
 """The command line. Each command imports what it needs as it runs, which keeps `--help` quick."""
 
-import os
-from contextlib import suppress
-
-import platformdirs
+import signal
+import sys
 
 from jaxpose.cli.commands import app
-
-CACHE_BYTES = 512 * 2**20
+from jaxpose.runtime.compiled import keep_programs
 
 
 def main() -> None:
-    _keep_compiled_programs()
+    keep_programs()
+    # A scheduler's stop then tidies up, as Ctrl-C does.
+    signal.signal(signal.SIGTERM, lambda number, frame: sys.exit(128 + number))
     app(prog_name="jaxpose")
-
-
-def _keep_compiled_programs() -> None:
-    """JAX reads these when it is imported. A user's own cache is left as it is."""
-    if "JAX_COMPILATION_CACHE_DIR" in os.environ:
-        return
-    # A home that cannot be written only costs time.
-    with suppress(OSError):
-        folder = platformdirs.user_cache_path("jaxpose") / "compiled"
-        folder.mkdir(mode=0o700, parents=True, exist_ok=True)
-        if os.access(folder, os.W_OK):
-            os.environ["JAX_COMPILATION_CACHE_DIR"] = str(folder)
-            os.environ.setdefault("JAX_COMPILATION_CACHE_MAX_SIZE", str(CACHE_BYTES))
-            os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0")

@@ -45,7 +45,7 @@ def _option(metavar: str, text: str) -> Any:
 class DataOptions:
     """The options of every command that reads data. Those after `format` are fields of `Convention`."""
 
-    category: Annotated[str | None, _option("NAME", "The kind of object. It picks one from mixed data.")] = None
+    category: Annotated[str | None, _option("NAME", "The kind of object to find, or to pick from mixed data.")] = None
     split: Annotated[str | None, _option("NAME", "The part of a published data set.")] = None
     format: Annotated[str | None, _option("NAME", "The data's format, where it is not recognised.")] = None
     zero: Annotated[float | None, _option("ANGLE", "The data's angle for an object that faces the camera.")] = None
@@ -124,8 +124,14 @@ def start_host(distributed: bool) -> bool:
     return devices.is_leader()
 
 
+def files_of(*places: str | Path | None) -> list[Path]:
+    """The files that options name, by themselves or by their folder."""
+    paths = [Path(os.path.expanduser(place)) for place in places if place]  # noqa: PTH111, which never raises
+    return [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
+
+
 def backbone_files(backbone: str | None) -> list[Path]:
-    return [Path(backbone), *Path(backbone).glob("*")] if backbone else []
+    return files_of(backbone)
 
 
 def check_suffix(path: Path | None, option: str, suffixes: Iterable[str]) -> None:

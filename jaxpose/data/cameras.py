@@ -37,7 +37,7 @@ def read_camera(given: Any) -> Callable[[ImageSource], Camera]:
     """The function that gives each picture's camera."""
     if isinstance(given, str | os.PathLike):
         path = Path(os.path.expanduser(given))  # noqa: PTH111, as `Path.expanduser` raises for an unknown user
-        if path.is_dir():
+        if given and path.is_dir():
             return _from_folder(path)
         if path.is_file():
             return functools.partial(_camera_of, _read_file(path), path)

@@ -24,7 +24,8 @@ def extras(camera: Any = None, views: int | None = None, symmetry: int = 1) -> C
             return row
         if camera_of:
             try:
-                row = replace(row, heading=camera_of(row.sample.image).heading_deg(float(row.azimuth), row.box))
+                middle = float(row.box[0] + row.box[2]) / 2
+                row = replace(row, heading=camera_of(row.sample.image).heading_deg(float(row.azimuth), middle))
             except InputError as error:
                 return Row(row.sample, row.image_index, "error", str(error))
         if views:

@@ -28,12 +28,12 @@ def digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def write(path: Path, receipt: Receipt) -> None:
+def write(path: Path, receipt: Receipt, *, spare: bool = False) -> None:
+    """A `spare` in the cache folder outlives the editors that drop a file's attributes."""
     text = json.dumps(receipt).encode()
     with suppress(OSError, AttributeError):
         os.setxattr(path, _ATTRIBUTE, text)
-        # Editors drop attributes, and an edited table can still be continued.
-        if receipt.recipe is None:
+        if not spare:
             return
     with suppress(OSError):
         entry = _entry(path)
