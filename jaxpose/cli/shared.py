@@ -55,14 +55,17 @@ class DataOptions:
     box_unit: Annotated[str | None, _option("UNIT", "The unit of boxes: pixels or fractions.")] = None
     start: Annotated[float | None, _option("DEGREES", "A turntable's azimuth in its first frame.")] = None
     turn: Annotated[str | None, _option("WAY", f"How a turntable turns: {_WAYS}.")] = None
+    vid_stride: Annotated[int | None, _option("N", "With --boxes: your detector saw every Nth frame of a video.")] = (
+        None
+    )
 
-    def options(self, remembered: dict[str, Any] | None = None) -> dict[str, Any]:
-        """Keywords for the readers. What is stated here replaces what a model remembers."""
-        from jaxpose.data.convention import Convention
+    def options(self, info: dict[str, Any] | None = None) -> dict[str, Any]:
+        """Keywords for the readers. What is stated here replaces what a model's `info` remembers."""
+        from jaxpose.data.convention import Convention, recall
 
         stated = {name: value for name, value in asdict(self).items() if value is not None}
         chosen = {name: stated.pop(name, None) for name in ("category", "split", "format")}
-        return chosen | {"convention": Convention(**(remembered or {}) | stated) if stated else None}
+        return chosen | {"convention": recall(info, **stated) if info else Convention(**stated) if stated else None}
 
 
 def word(message: str) -> str:

@@ -39,6 +39,17 @@ def file_of(sample: Sample) -> Path:
     return source
 
 
+def path_cell(file: Path, folder: Path | None) -> str:
+    """Relative for a file in or below a table's resolved folder, so that the two can move together. Else absolute."""
+    file = file.parent.resolve() / file.name
+    name = (file.relative_to(folder) if folder and folder in file.parents else file).as_posix()
+    return f"./{name}" if name.startswith(_FORMULA_STARTS) else name
+
+
+def text_cell(text: str | None) -> str | None:
+    return f"'{text}" if text and text.startswith(_FORMULA_STARTS) else text
+
+
 class ResultTable:
     """Goes to `path`, or to standard output. A file is left alone until some input has worked.
 
@@ -110,7 +121,7 @@ class ResultTable:
             if self._is_json:
                 line = (",\n" if self._has_rows else "\n") + json.dumps(record, ensure_ascii=False, allow_nan=False)
             else:
-                line = _csv_line(record.values())
+                line = csv_line(record.values())
             self._waiting.append(line)
             self._has_rows = True
             self.failures += row.status == "error"
@@ -130,7 +141,7 @@ class ResultTable:
         return bool(self.path and not self._kept_bytes and self.path.is_file() and self.path.stat().st_size)
 
     def _opening(self) -> bytes:
-        return ("[" if self._is_json else _csv_line(self.columns)).encode(*_ENCODING)
+        return ("[" if self._is_json else csv_line(self.columns)).encode(*_ENCODING)
 
     def _flush(self) -> None:
         data = (b"" if self.written or self._kept_bytes else self._opening()) + "".join(self._waiting).encode(
@@ -148,11 +159,7 @@ class ResultTable:
         self._waiting, self.written = [], True
 
     def _image_cell(self, sample: Sample) -> str:
-        """Relative for a picture in or below the table's folder, so that the two can move together. Else absolute."""
-        file = file_of(sample)
-        file = file.parent.resolve() / file.name
-        name = (file.relative_to(self._folder) if self._folder and self._folder in file.parents else file).as_posix()
-        return f"./{name}" if name.startswith(_FORMULA_STARTS) else name
+        return path_cell(file_of(sample), self._folder)
 
     def _record(self, row: Row) -> Record:
         source = row.sample.image
@@ -179,7 +186,7 @@ class ResultTable:
         return {column: record[column] for column in self.columns}
 
     def _text(self, text: str | None) -> str | None:
-        return f"'{text}" if text and text.startswith(_FORMULA_STARTS) and not self._is_json else text or None
+        return (text if self._is_json else text_cell(text)) or None
 
     def _read(self, path: Path) -> list[tuple[Record, int]]:
         """The whole records of an earlier run, each with the offset of the byte after it."""
@@ -220,7 +227,7 @@ def _angle(value_deg: float, lowest_deg: float = 0) -> float | None:
     return _number(circle.wrap(round(float(value_deg), 2) - lowest_deg) + lowest_deg, 2)
 
 
-def _csv_line(cells: Iterable[Any]) -> str:
+def csv_line(cells: Iterable[Any]) -> str:
     line = io.StringIO()
     # The writer quotes a cell that holds a character of its line ending, and both kinds must be quoted.
     csv.writer(line, lineterminator="\r\n").writerow(cells)

@@ -89,10 +89,11 @@ def locate(source: str, filename: str = WEIGHTS_FILE) -> Path:
         return local / filename
 
     import huggingface_hub as hub
+    from huggingface_hub.utils import validate_repo_id
 
     name, revision = _split(source)
     try:
-        hub.utils.validate_repo_id(name)
+        validate_repo_id(name)
         if cached := _cached(name, revision, filename) or _cached_twin(name, revision, filename):
             return cached
         if filename == WEIGHTS_FILE:

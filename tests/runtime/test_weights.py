@@ -1,10 +1,14 @@
 import errno
 import importlib
+import os
 import shutil
+import subprocess
+import sys
 
 import huggingface_hub as hub
 import pytest
 from huggingface_hub import errors
+from huggingface_hub.utils import hf_raise_for_status
 
 from jaxpose.records.errors import InputError
 from jaxpose.runtime import weights
@@ -65,6 +69,13 @@ def test_revisions_of_other_sources(cache, tiny_backbone):
     assert weights.revision_for("us/tiny", "older weights") == "main"
 
 
+def test_a_new_process_finds_the_cache_offline(cache, tmp_path):
+    cache("them/net", OTHER, main=True)
+    program = "from jaxpose.runtime import weights; print(weights.resolve('them/net'))"
+    environment = os.environ | {"HF_HUB_CACHE": str(tmp_path), "HF_HUB_OFFLINE": "1"}
+    assert subprocess.check_output([sys.executable, "-c", program], env=environment, text=True).strip() == OTHER
+
+
 def test_a_pin_has_its_checksum(pretrained):
     name = "facebook/dinov2-small"
     assert weights.checksum(weights.read(str(pretrained(name)))) == weights.PINS[name].checksum
@@ -74,7 +85,7 @@ def reply(status, code=""):
     """What the client raises for this reply from the hub."""
     request = http.Request("HEAD", "https://huggingface.co/them/net/resolve/main/model.safetensors")
     with pytest.raises(errors.HfHubHTTPError) as caught:
-        hub.utils.hf_raise_for_status(http.Response(status, headers={"X-Error-Code": code}, request=request))
+        hf_raise_for_status(http.Response(status, headers={"X-Error-Code": code}, request=request))
     return caught.value
 
 

@@ -41,7 +41,7 @@ def evaluate(
 
     writes = start_host(distributed)
     loaded = load(model, backbone=backbone)
-    result = evaluating.evaluate(loaded, data, detect=detect, **reading.options(loaded.info["convention"]))
+    result = evaluating.evaluate(loaded, data, detect=detect, **reading.options(loaded.info))
     if writes:
         print(result.to_json() if as_json else result)
     if writes and report:

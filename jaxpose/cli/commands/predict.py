@@ -61,7 +61,7 @@ def predict(
 
     writes = start_host(distributed)
     model_file, own_category = file.locate(model), describe(model)["category"]
-    found = read_sources(sources, boxes, default_category=own_category, **reading.options())
+    found = read_sources(sources, boxes, default_category=own_category, mixed=model == "any", **reading.options())
     found, drawings = plan_drawings(found, sources, draw) if draw else (found, [])
     # Where the data name categories, the option picks rows. Elsewhere it names what to find.
     category = reading.category if detect or not any(sample.category for sample in found.listed) else None
