@@ -8,6 +8,7 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from jaxpose.data import images, synthetic
+from jaxpose.evaluation import figures
 from jaxpose.evaluation.result import Evaluation
 from jaxpose.model import fit
 from jaxpose.model.evaluating import evaluate
@@ -19,10 +20,12 @@ from jaxpose.runtime.progress import note
 SHOWN = 6
 
 
-def run_demo(folder: Path, *, backbone: str | None = None) -> None:
+def run_demo(folder: Path, *, backbone: str | None = None, overwrite: bool = False) -> None:
     picture, model_file, data = folder / "toy-cars.png", folder / "toy-cars.safetensors", folder / "toy-cars"
-    check_outputs([picture, model_file, data / "train.csv", data / "test.csv"])
-    train, test = _photos(range(8), views=14), _photos(range(8, 12), views=13)
+    train, test = synthetic.tumbled(range(8), views=14), synthetic.tumbled(range(8, 12), views=13)
+    tables = {data / "train.csv": train, data / "test.csv": test}
+    photos = [photo for table, samples in tables.items() for photo in _photos(table, samples)]
+    check_outputs([picture, model_file, *tables, *photos], overwrite=overwrite)
     note(
         f"The data are synthetic: learning from {len(train)} renderings of toy cars, then predicting {len(test)} of "
         "other toy cars. Real photographs are harder."
@@ -30,10 +33,10 @@ def run_demo(folder: Path, *, backbone: str | None = None) -> None:
     model = fit(train, backbone=backbone) if backbone else fit(train)
     result = evaluate(model, test)
     print("Errors on unseen synthetic cars")
-    print(result)
+    print(*figures.aligned(result.summary()), sep="\n")
     model.save(model_file)
-    _save_table(train, data, "train")
-    _save_table(test, data, "test")
+    for table, samples in tables.items():
+        _save(table, samples)
     with replacing(picture) as draft:
         _figure(result).savefig(draft, dpi=110)
     note(f"Wrote {picture}, with the model and the data beside it. Next, try:")
@@ -41,21 +44,19 @@ def run_demo(folder: Path, *, backbone: str | None = None) -> None:
     note(f"  jaxpose evaluate {shlex.join(map(str, arguments))}")
 
 
-def _photos(cars: range, *, views: int) -> list[Sample]:
-    """Each car from its own angles, as in a real collection."""
-    shots = [(car, round(360 * (view + car / 7) / views % 360, 1)) for car in cars for view in range(views)]
-    return [Sample(synthetic.render(car, azimuth), azimuth, instance=f"car {car}") for car, azimuth in shots]
+def _photos(table: Path, samples: list[Sample]) -> dict[Path, Sample]:
+    return {table.with_suffix("") / f"{number:03}.png": sample for number, sample in enumerate(samples)}
 
 
-def _save_table(samples: list[Sample], folder: Path, name: str) -> None:
-    (folder / name).mkdir(parents=True, exist_ok=True)
-    with (folder / f"{name}.csv").open("w", newline="") as file:
-        table = csv.writer(file)
-        table.writerow(["image", "azimuth", "instance"])
-        for number, sample in enumerate(samples):
-            image = f"{name}/{number:03}.png"
-            Image.fromarray(images.load(sample.image)).save(folder / image)
-            table.writerow([image, sample.azimuth_deg, sample.instance])
+def _save(table: Path, samples: list[Sample]) -> None:
+    rows = [["image", "azimuth", "elevation", "roll", "instance"]]
+    for path, sample in _photos(table, samples).items():
+        with replacing(path) as draft:
+            Image.fromarray(images.load(sample.image)).save(draft)
+        angles = (f"{angle:.2f}" for angle in (sample.azimuth_deg, sample.elevation_deg, sample.roll_deg))
+        rows.append([path.relative_to(table.parent).as_posix(), *angles, str(sample.instance)])
+    with replacing(table) as draft, draft.open("w", newline="") as file:
+        csv.writer(file).writerows(rows)
 
 
 def _figure(result: Evaluation) -> Figure:
