@@ -61,12 +61,15 @@ def _save(table: Path, samples: list[Sample]) -> None:
 
 def _figure(result: Evaluation) -> Figure:
     figure = Figure(figsize=(2.4 * SHOWN, 4.6), layout="constrained")
-    figure.suptitle("Unseen synthetic cars. The answer is yellow and the truth blue; below, the density from above.")
+    figure.suptitle(
+        "Unseen synthetic cars. Yellow is the answer's front, green its up and red its own left. Blue is the true "
+        "front. Below: the azimuth's density, seen from above."
+    )
     grid = figure.add_gridspec(2, SHOWN)
     for column in range(SHOWN):
         index = column * (result.count // SHOWN + 1)
-        row, truth = result.predictions.objects[index], result.truth[index]
-        plots.plot_prediction(row, truth=truth, ax=figure.add_subplot(grid[0, column]))
+        row, label = result.predictions.objects[index], result.labels[index]
+        plots.plot_prediction(row, truth=label, ax=figure.add_subplot(grid[0, column]))
         polar = figure.add_subplot(grid[1, column], polar=True)
-        plots.plot_density(row.density, azimuth=row.azimuth, truth=truth, ax=polar)
+        plots.plot_density(row.density, azimuth=row.azimuth, truth=label.azimuth_deg, ax=polar)
     return figure

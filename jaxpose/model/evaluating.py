@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxpose.data.convention import Convention
+from jaxpose.data import sources
+from jaxpose.data.convention import Convention, recall
 from jaxpose.detection import finder, owl
 from jaxpose.evaluation.result import Detections, Evaluation
 from jaxpose.model.fitted import Model
-from jaxpose.model.fitting import labelled_samples
 from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
@@ -22,6 +22,8 @@ def evaluate(
     data: Any,
     azimuths: Any = None,
     *,
+    elevations: Any = None,
+    rolls: Any = None,
     boxes: Any = None,
     detect: bool = False,
     category: str | None = None,
@@ -29,22 +31,29 @@ def evaluate(
     format: str | None = None,
     convention: Convention | None = None,
 ) -> Evaluation:
-    """Measure a model on tables or data set folders, or on images and their `azimuths`.
+    """Measure a model on tables or data set folders, or on images and their `azimuths`, `elevations` and `rolls`.
 
-    Difficult objects are left out. With `detect`, the model finds the objects itself, and a miss counts against it.
-    Without a `convention`, labels are read as the training labels were.
+    Difficult objects are left out. A model with no category is scored on all categories, unless `category` picks one.
+    With `detect`, the objects are found first, and a miss counts. Without a `convention`, data of the kind that the
+    model was trained on are read as those were.
     """
-    samples = labelled_samples(
-        data,
-        azimuths,
-        boxes=boxes,
-        convention=_convention(model, convention),
-        default_split="test",
-        split=split,
-        category=category,
-        default_category=model.category,
-        format=format,
-    )
+    convention = convention or recall(model.info)
+    if azimuths is not None:
+        samples = sources.label(data, azimuths, elevations=elevations, rolls=rolls, boxes=boxes, convention=convention)
+    elif any(given is not None for given in (elevations, rolls, boxes)):
+        raise InputError("Elevations, rolls and boxes go with images and azimuths. In a table, give them as columns.")
+    else:
+        samples = sources.read_labelled(
+            data,
+            convention=convention,
+            default_split="test",
+            split=split,
+            category=category,
+            default_category=model.category,
+            format=format,
+            mixed=not (detect or model.category),
+            background=detect,
+        )
     labelled = [sample for sample in samples if sample.azimuth_deg is not None]
     kept = [sample for sample in labelled if not sample.difficult]
     if not kept:
@@ -57,16 +66,6 @@ def evaluate(
     for message in (*(f"Error: {failure}" for failure in result.failures), *result.notes):
         note(message, problem=True)
     return result
-
-
-def _convention(model: Model, stated: Convention | None) -> Convention:
-    remembered = {name: value for name, value in model.info["convention"].items() if value}
-    convention = stated or Convention(**remembered)
-    inherited = [name for name, value in remembered.items() if getattr(convention, name) == value]
-    if inherited:
-        options = " ".join(f"--{name.replace('_', '-')} {remembered[name]}" for name in inherited)
-        note(f"Labels that have no convention of their own are read as in training: {options}")
-    return convention
 
 
 def _answer(model: Model, samples: Sequence[Sample]) -> tuple[list[Row], list[str]]:

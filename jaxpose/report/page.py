@@ -70,7 +70,7 @@ def charts(evaluation: Evaluation) -> dict[str, str]:
 
 def card(row: Row, label: Sample | None = None, error: float | None = None) -> Card:
     crop, truth = io.BytesIO(), label.azimuth_deg if label else None
-    Image.fromarray(overlay.close_up(images.load(row.sample.image), row, truth)).save(crop, "JPEG", quality=88)
+    Image.fromarray(overlay.close_up(images.load(row.sample.image), row, label)).save(crop, "JPEG", quality=88)
     lines = [f"answer: {_angles(row.azimuth, row.elevation, row.roll)}"]
     verdict = f"confidence {row.confidence:.0%}"
     if label:

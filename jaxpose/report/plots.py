@@ -10,6 +10,7 @@ from jaxpose.evaluation import metrics
 from jaxpose.evaluation.result import Evaluation
 from jaxpose.geometry import circle
 from jaxpose.records.predictions import Row
+from jaxpose.records.samples import Sample
 from jaxpose.report import overlay
 
 __all__ = [
@@ -24,11 +25,12 @@ __all__ = [
 _ANSWER, _TRUTH, _ROTATION, _INK = "#d98a00", "#1790d0", "#7b4fb3", "#444444"
 
 
-def plot_prediction(row: Row, *, truth: float | None = None, ax: Axes | None = None) -> Axes:
-    """One object of `Predictions.objects` with its arrow, and a blue one for the true azimuth."""
+def plot_prediction(row: Row, *, truth: Sample | float | None = None, ax: Axes | None = None) -> Axes:
+    """One object of `Predictions.objects` with its pose. `truth`, a label or an azimuth, is drawn in blue."""
     ax = _axis(ax)
     ax.imshow(overlay.close_up(images.load(row.sample.image), row, truth))
-    ax.set_title(overlay.caption(row) + ("" if truth is None else f"  (true {truth:.0f}°)"), fontsize="medium")
+    azimuth = truth.azimuth_deg if isinstance(truth, Sample) else truth
+    ax.set_title(overlay.caption(row) + ("" if azimuth is None else f"  (true {azimuth:.0f}°)"), fontsize="medium")
     ax.set_axis_off()
     return ax
 

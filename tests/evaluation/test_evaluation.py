@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import jaxpose
 from jaxpose.data import images, synthetic
@@ -24,7 +25,7 @@ def scripted(monkeypatch, tmp_path):
             for index, sample in enumerate(samples):
                 found = answers[images.load(sample.image)[0, 0, 0]]
                 azimuth = next(at for box, at, _ in found if sample.box in (None, box))
-                yield [Row(sample, index, azimuth=azimuth, confidence=0.75)]
+                yield [Row(sample, index, azimuth=azimuth, elevation=10.0, roll=0.0, confidence=0.75)]
 
         def find(detector, jobs):
             for key, picture in jobs:
@@ -42,6 +43,13 @@ def scripted(monkeypatch, tmp_path):
 
 def pictures(count):
     return [np.full((64, 64, 3), number, np.uint8) for number in range(count)]
+
+
+def table(folder, *rows, header="image,azimuth,x1,y1,x2,y2,category"):
+    for number, pixels in enumerate(pictures(4)):
+        Image.fromarray(pixels).save(folder / f"{number}.png")
+    (folder / "labels.csv").write_text("\n".join([header, *rows]))
+    return folder / "labels.csv"
 
 
 def test_figures_of_known_answers(scripted):
@@ -95,6 +103,48 @@ def test_figures_at_the_default_threshold_and_a_second_run_from_the_cache(script
         figures = jaxpose.evaluate(model, labels, detect=True).to_dict()
         assert {key: figures[key] for key in expected} == pytest.approx(expected)
     assert model.searched == ["car"] * 2
+
+
+def test_detection_searches_pictures_without_the_class_and_ignores_objects_with_no_angle(scripted, tmp_path):
+    rows = "0.png,0,0,0,10,10,bus", "0.png,,20,0,30,10,bus", "1.png,0,0,0,10,10,cow", "2.png,,0,0,10,10,bus"
+    # By falling score: the bus with no angle, the cow, and the labelled bus. The other bus with no angle is missed.
+    model = scripted([[(RIGHT, 0, 0.9), (LEFT, 0, 0.7)], [(LEFT, 0, 0.8)], []], category=None)
+    result = jaxpose.evaluate(model, table(tmp_path, *rows), category="bus", detect=True)
+    assert model.searched == ["bus"] * 3
+    assert (result.ap, result.avp(8), result.precision, result.recall) == (0.5, 0.5, 0.5, 1)
+    assert any("no angle" in note and note.endswith(": 2.") for note in result.notes)
+    with pytest.raises(jaxpose.InputError, match="category="):
+        jaxpose.evaluate(model, table(tmp_path, *rows), detect=True)
+
+
+def test_a_model_with_no_category_is_scored_on_each(scripted, tmp_path):
+    labels = table(tmp_path, "0.png,0,0,0,10,10,car", "1.png,20,0,0,10,10,car", "2.png,100,0,0,10,10,bus")
+    answers = [[(LEFT, 0, np.nan)]] * 3
+    figures = jaxpose.evaluate(scripted(answers, category=None), labels).to_dict()
+    assert (figures["mean_error"], figures["class_mean"]["mean_error"]) == (40, 55)
+    assert jaxpose.evaluate(scripted(answers, category=None), labels, category="bus").mean_error == 100
+    assert jaxpose.evaluate(scripted(answers), labels).mean_error == 10
+
+
+def test_elevations_and_rolls_go_with_images(scripted, tmp_path):
+    model = scripted([[(LEFT, 0, np.nan)]] * 2)
+    result = jaxpose.evaluate(model, pictures(2), [0, 0], elevations=[30, 0], rolls=[0, np.nan])
+    assert (result.rotation_mean_error, result.elevation_mean_error, result.roll_mean_error) == pytest.approx(
+        (20, 15, 0)
+    )
+    with pytest.raises(jaxpose.InputError, match="columns"):
+        jaxpose.evaluate(model, table(tmp_path, "0.png,0,0,0,10,10,car"), elevations=[30])
+
+
+def test_a_remembered_convention_describes_only_data_of_its_kind(scripted, tmp_path):
+    model = scripted([[(LEFT, 0, np.nan)]] * 4, convention={"turn": "clockwise", "start": 90.0, "zero": 70.0})
+    labels = table(tmp_path, "0.png,70", "1.png,100", header="image,azimuth")
+    assert jaxpose.evaluate(model, labels).truth.tolist() == [0, 30]
+    model.info["data_kinds"] = ["views"]
+    assert jaxpose.evaluate(model, labels).truth.tolist() == [70, 100]
+    labels.unlink()
+    with pytest.raises(jaxpose.InputError, match="no labels"):
+        jaxpose.evaluate(model, tmp_path)
 
 
 def test_a_detector_that_finds_nothing_scores_zero(scripted):

@@ -1,3 +1,6 @@
+import base64
+import dataclasses
+import io
 from html.parser import HTMLParser
 
 import numpy as np
@@ -9,8 +12,7 @@ from jaxpose import plots
 from jaxpose.evaluation.result import Evaluation
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
-from jaxpose.report import notebook, overlay
-from jaxpose.report.drawings import drawing_paths
+from jaxpose.report import marks, notebook
 from jaxpose.report.page import write_report
 
 MARKUP = "<script>$x^{$ & y"
@@ -44,32 +46,6 @@ def evaluation(tmp_path):
     return Evaluation(Predictions(rows), (Sample(paths[0], 92.0), Sample(paths[1], 270.0, category=MARKUP)), seen=1)
 
 
-@pytest.mark.parametrize(("azimuth", "tip"), [(0, (0, 1)), (90, (-1, 0)), (180, (0, -1)), (270, (1, 0))])
-def test_the_arrow_points_the_way_the_object_faces(azimuth, tip):
-    def middle_of_arrow(angle):
-        pixels = np.zeros((300, 300, 3), np.uint8)
-        overlay.draw_arrow(pixels, (50, 50, 250, 250), angle)
-        return np.argwhere((pixels == overlay.ANSWER).all(axis=-1)).mean(axis=0)[::-1]
-
-    direction = middle_of_arrow(azimuth) - middle_of_arrow(azimuth + 180)
-    np.testing.assert_allclose(direction / np.linalg.norm(direction), tip, atol=0.05)
-
-
-@pytest.mark.parametrize(("height", "width"), [(1, 1), (24, 32), (2, 900), (1500, 2000)])
-def test_marks_are_in_proportion_at_any_size(height, width):
-    pixels = np.zeros((height, width, 3), np.uint8)
-    drawn = overlay.annotate(pixels, [row_of(pixels, (-1, -1, width + 1, height + 1))])
-    assert max(drawn.shape) >= 320
-    assert (drawn == overlay.ANSWER).all(axis=-1).mean() > 0.01
-    assert not pixels.any()
-
-
-def test_drawings_of_one_name_get_different_files(tmp_path):
-    files = [tmp_path / name for name in ("a/x.jpg", "a/x.jpg", "x-2.png", "b/X.png", "x.mov", "a/x.jpg")]
-    names = [path.name for _, path in drawing_paths(tmp_path, files)]
-    assert names == ["x.pose.jpg", "x-2.pose.jpg", "X-3.pose.jpg", "x.pose.mp4", "x-4.pose.jpg"]
-
-
 def test_the_report_is_one_file_in_which_names_stay_text(evaluation, tmp_path):
     write_report(evaluation, tmp_path / "report.html", title=MARKUP)
     page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
@@ -79,6 +55,31 @@ def test_the_report_is_one_file_in_which_names_stay_text(evaluation, tmp_path):
     assert page.text.index(f"{MARKUP}.png") < page.text.index("good.png")
     assert "91.0°" in page.text and "training data" in page.text
     assert str(tmp_path) not in page.text
+
+
+def test_the_report_shows_rotations_and_categories(tmp_path):
+    pixels, box = np.zeros((64, 64, 3), np.uint8), (0, 0, 64, 64)
+    level = dataclasses.replace(row_of(pixels, box), elevation=10.0, roll=-0.2, rotation_confidence=0.7)
+    labels = [
+        Sample(pixels, 70.0, category="bus", elevation_deg=10, roll_deg=0),
+        Sample(pixels, 90.0, category=MARKUP, elevation_deg=10, roll_deg=-80.2),
+    ]
+    write_report(Evaluation(Predictions((level, level)), tuple(labels)), tmp_path / "report.html")
+    page = Page((tmp_path / "report.html").read_text(encoding="utf-8"))
+    assert "script" not in page.tags and MARKUP in page.text and "class mean" in page.text
+    assert "rotation median error50.0°" in page.text and "answer: 90°, elevation 10°, roll 0°" in page.text
+    # The right azimuth on its side is the worse case.
+    assert page.text.index("error 80.0°") < page.text.index("error 20.0°")
+    crop = np.asarray(Image.open(io.BytesIO(base64.b64decode(page.links[4].partition(",")[2]))), int)
+    for colour in (marks.ANSWER, marks.TRUTH, marks.UP, marks.OWN_LEFT):
+        assert np.abs(crop - np.reshape(colour, (1, 1, 3))).max(axis=-1).min() < 40
+
+
+def test_the_dropping_curve_falls_where_the_doubtful_errors_go(evaluation):
+    sure, doubtful = evaluation.predictions.rows
+    answers = Predictions((sure, dataclasses.replace(doubtful, confidence=0.1)))
+    ax = plots.plot_dropping(dataclasses.replace(evaluation, predictions=answers), ax=Figure().add_subplot())
+    assert np.interp([0, 0.25, 0.5, 1], *ax.lines[1].get_data()) == pytest.approx([1, 0.5, 0, 0])
 
 
 def test_notebook_displays_keep_names_as_text(evaluation):
