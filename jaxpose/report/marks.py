@@ -94,7 +94,7 @@ def _draw_arrow(pixels: np.ndarray, box: Box, azimuth_deg: float, colour: Colour
     tip = on_ground(azimuth_deg)
     length = np.linalg.norm(tip)
     # The head keeps its shape on the screen, so that a foreshortened arrow stays readable.
-    head = min(max(0.26 * radius, 5), length)
+    head = np.clip(0.26 * radius, 5, length)
     along, across = head * tip / length, 0.7 * head * np.array([-tip[1], tip[0]]) / length
     tail, neck, shaft = -0.25 * tip, tip - along, 0.33 * across
     arrow = np.array([tail + shaft, neck + shaft, neck + across, tip, neck - across, neck - shaft, tail - shaft])
