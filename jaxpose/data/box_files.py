@@ -1,31 +1,21 @@
-"""Boxes from the user's own detector: COCO result JSON, YOLO text files, or arrays."""
+"""Giving pictures the boxes of the user's own detector, from arrays or from files."""
 
-import math
-import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from jaxpose.data import box_rules, files, images
-from jaxpose.data.convention import Convention
-from jaxpose.data.formats import spreadsheet
+from jaxpose.data import box_classes, box_formats, box_matching, box_rules
+from jaxpose.data.box_classes import Classes
+from jaxpose.data.box_formats import Detection
+from jaxpose.data.convention import BOX_FIELDS
 from jaxpose.data.formats.base import Reading
 from jaxpose.records.errors import InputError
-from jaxpose.records.samples import Box, Sample, VideoFrame
+from jaxpose.records.samples import Sample
 
-
-class Detection(NamedTuple):
-    box: Box
-    score: float | None
-    category: str
-    origin: str
-
-
-# By the end of a picture's path without its suffix, or by the number that ends its name.
-Found = dict[tuple[str, ...] | int, list[Detection]]
+_COLUMNS = "x1, y1, x2, y2, and may add a score, a score and a class, or a track id, a score and a class"
 
 
 def from_arrays(pictures: Sequence[Sample], given: Any, reading: Reading) -> list[Sample]:
@@ -35,122 +25,77 @@ def from_arrays(pictures: Sequence[Sample], given: Any, reading: Reading) -> lis
         for_one_picture = len(pictures) == 1 and len(given) != 1
         entries = [given] * len(pictures) if is_one_box or for_one_picture else list(given)
         arrays = [None if entry is None else np.atleast_2d(np.asarray(entry, float)) for entry in entries]
-    except (TypeError, ValueError, KeyError) as error:
+    except (TypeError, ValueError, KeyError, OverflowError) as error:
         raise InputError(f"Boxes must be numbers: x1, y1, x2, y2 for each object ({error}).") from error
     if len(arrays) != len(pictures):
         raise InputError(f"There are {len(pictures)} pictures but {len(arrays)} entries of boxes. Give one a picture.")
-    samples = []
-    for index, (picture, array) in enumerate(zip(pictures, arrays, strict=True)):
-        if array is None or not array.size:
-            samples.append(picture if array is None else _without_object(picture))
-        elif array.ndim != 2 or array.shape[1] not in (4, 5):
-            raise InputError(f"Boxes of shape {array.shape}: each needs x1, y1, x2, y2, and may add a score.")
-        else:
-            scores = array[:, 4].tolist() if array.shape[1] == 5 else [None] * len(array)
-            for row, score in zip(array, scores, strict=True):
-                samples.append(replace(picture, box=box_rules.corners(row[:4]), score=score, entry=index))
+    filled = [array for array in arrays if array is not None and array.size]
+    if wrong := [array.shape for array in filled if array.ndim != 2 or not 4 <= array.shape[1] <= 7]:
+        raise InputError(f"Boxes of shape {wrong[0]}: each needs {_COLUMNS}.")
+    # A tracker such as SORT puts its id where a detector puts its score.
+    fifths = [array[:, 4] for array in filled if array.shape[1] == 5]
+    has_ids = any(fifth.max() > 1 for fifth in fifths) and all(map(_could_be_ids, fifths))
+    detections = [None if array is None else _from_rows(array, has_ids=has_ids) for array in arrays]
+    numbered = [replace(picture, entry=index) for index, picture in enumerate(pictures)]
+    samples = _attach(list(zip(numbered, detections, strict=True)), Classes(), reading, "The array of boxes")
     convention = reading.convention
-    box_rules.check_convention(samples, convention, "boxes")
+    if reading.labelled:
+        fits = box_rules.could_be(samples, reading.remembered(BOX_FIELDS))
+        convention = reading.convention_for("boxes", "arrays of boxes", BOX_FIELDS, fits=fits)
+    box_rules.check_convention(samples, convention, "boxes", assumed=not reading.convention.box_format)
     return [box_rules.convert(sample, convention) for sample in samples]
 
 
-def from_files(pictures: Sequence[Sample], path: Path, reading: Reading) -> Iterator[Sample]:
-    """Give each picture the boxes that a COCO file or a folder of YOLO files has for it."""
-    is_coco = path.suffix.lower() == ".json"
-    found = _read_coco(path, reading) if is_coco else _read_yolo(path, reading)
-    classes = {detection.category for detections in found.values() for detection in detections}
-    wanted = replace(reading, labelled=True).choose_category(path, classes)
-    keys = _match(pictures, found, path)
-    convention = Convention(box_unit="pixels" if is_coco else "fractions")
-
-    def attach(picture: Sample, key: Any) -> list[Sample]:
-        return [
-            box_rules.convert(replace(picture, box=box, score=score, origin=origin), convention)
-            for box, score, category, origin in found.get(key, [])
-            if wanted in (None, category.casefold())
-        ] or [_without_object(picture)]
-
-    return (sample for picture, key in zip(pictures, keys, strict=True) for sample in attach(picture, key))
+def from_files(pictures: Sequence[Sample], path: Path, reading: Reading) -> list[Sample]:
+    """Give each picture the boxes that a COCO file, or a folder of YOLO or KITTI files, has for it."""
+    found, classes, usual = box_formats.read(path, reading)
+    if reading.problems:
+        return []
+    pairs = box_matching.match(pictures, found, path, reading)
+    # The other pictures' boxes help to tell how the classes are numbered.
+    present = {detection.category for detections in found.values() for detection in detections}
+    entries = [(picture, [] if key is None else found[key]) for picture, key in pairs]
+    samples = _attach(entries, classes, reading, path, present)
+    stated = reading.convention
+    convention = replace(usual, **{name: value for name in BOX_FIELDS if (value := getattr(stated, name))})
+    if usual.box_format:
+        box_rules.check_convention(samples, convention, path, assumed=not stated.box_format)
+    return [box_rules.convert(sample, convention) for sample in samples]
 
 
-def _without_object(picture: Sample) -> Sample:
-    return replace(picture, score=0.0)
+def _could_be_ids(values: np.ndarray) -> bool:
+    return bool(np.isfinite(values).all() and (values % 1 == 0).all()) and len(set(values)) == len(values)
 
 
-def _match(pictures: Sequence[Sample], found: Found, path: Path) -> list[Any]:
-    keys = [next((key for key in _keys(picture) if key in found), None) for picture in pictures]
-    owners: dict[Any, Sample] = {}
-    for picture, key in zip(pictures, keys, strict=True):
-        owner = picture if key is None else owners.setdefault(key, picture)
-        if images.identity(owner.image) != images.identity(picture.image):
-            names = f"{images.name(owners[key].image)} and {images.name(picture.image)}"
-            raise InputError(f"{path}: the same boxes would go to {names}. Rename one, or run their folders apart.")
-    if found and not owners:
-        raise InputError(f"{path} names none of these pictures. Its names or ids must match their file names.")
-    return keys
+def _from_rows(array: np.ndarray, *, has_ids: bool) -> list[Detection]:
+    """Rows as in Ultralytics' `boxes.data`."""
+    detections = []
+    for row in array.tolist() if array.size else []:
+        box, extra = box_rules.corners(row[:4]), row[4:]
+        track = extra.pop(0) if len(extra) == 3 or (has_ids and len(extra) == 1) else -1.0
+        score, category = (*extra, None, None)[:2]
+        if track % 1 > 0 or (category is not None and not (category.is_integer() and 0 <= extra[0] <= 1)):
+            raise InputError(f"The box {', '.join(f'{x:g}' for x in row)} is in another order. Each needs {_COLUMNS}.")
+        category = None if category is None else int(category)
+        detections.append(Detection(box, score, category, box_formats.track_id(track), ""))
+    return detections
 
 
-def _keys(picture: Sample) -> list[tuple[str, ...] | int]:
-    """The names that a detector may have given a picture, the most exact first."""
-    if isinstance(frame := picture.image, VideoFrame):
-        # As Ultralytics names a video's frames.
-        return [(f"{frame.path.stem}_{frame.index + 1}",)]
-    path = Path(images.name(picture.image))
-    parts = (*path.absolute().parent.parts, path.stem)
-    return [*(parts[start:] for start in range(len(parts))), *map(int, re.findall("[0-9]+$", path.stem))]
-
-
-def _key(name: str | int) -> tuple[str, ...] | int:
-    if isinstance(name, int):
-        return name
-    path = Path(name.replace("\\", "/"))
-    return (path.with_suffix("") if path.suffix.lower() in images.SUFFIXES else path).parts
-
-
-def _read_coco(path: Path, reading: Reading) -> Found:
-    content: Any = spreadsheet.parse_json(files.read_text(path), path)
-    found: Found = {}
-    with reading.guard(path, "COCO results: a list of records with image_id and bbox"):
-        whole = content if isinstance(content, dict) else {"annotations": content}
-        pictures = {entry["id"]: entry["file_name"] for entry in whole.get("images", [])}
-        classes = {entry["id"]: entry["name"] for entry in whole.get("categories", [])}
-        for number, record in enumerate(whole["annotations"], 1):
-            name = record.get("file_name") or pictures.get(record["image_id"], record["image_id"])
-            category = str(classes.get(record.get("category_id"), record.get("category_id", "")))
-            score = None if record.get("score") is None else float(record["score"])
-            detection = Detection(
-                box_rules.corners(record["bbox"], "xywh"), score, category, f"{path}, record {number}"
-            )
-            found.setdefault(_key(name), []).append(detection)
-    largest = max((max(detection.box) for detections in found.values() for detection in detections), default=math.inf)
-    if largest <= box_rules.LARGEST_FRACTION:
-        raise InputError(f"{path}: the boxes look normalised, but COCO's are x, y, width and height in pixels.")
-    return found
-
-
-def _read_yolo(path: Path, reading: Reading) -> Found:
-    if not files.exists(path):
-        raise InputError(f"{path}: no such file or folder. Name a COCO .json file or a folder of YOLO .txt files.")
-    folder = path if path.is_dir() else path.parent
-    folder = folder / "labels" if (folder / "labels").is_dir() and path.is_dir() else folder
-    names = folder / "classes.txt"
-    lines = files.read_lines(names).values() if names.is_file() else ()
-    classes = {index: " ".join(words) for index, words in enumerate(lines)}
-    found: Found = {}
-    for file in files.walk(folder, {".txt"}) if path.is_dir() else [path]:
-        if file == names:
-            continue
-        detections = found[file.relative_to(folder).with_suffix("").parts] = []
-        for number, words in files.read_lines(file).items():
-            origin = f"{file}, line {number}"
-            with reading.guard(origin, "class, centre x, centre y, width, height as fractions, and maybe a score"):
-                index, x, y, width, height, *rest = map(float, words)
-                if len(rest) > 2 or max(x, y, width, height) > box_rules.LARGEST_FRACTION:
-                    raise ValueError("these are pixels, or a polygon")
-                # A tracker adds its id, after the score or in its place.
-                score = rest[0] if rest and rest[0] <= 1 else None
-                box = box_rules.corners((x, y, width, height), "cxcywh")
-                detections.append(Detection(box, score, classes.get(int(index), str(int(index))), origin))
-    if not found:
-        raise InputError(f"{path} holds no YOLO .txt files. Name their folder, or a COCO .json file.")
-    return found
+def _attach(
+    entries: Sequence[tuple[Sample, list[Detection] | None]],
+    classes: Classes,
+    reading: Reading,
+    origin: object,
+    present: set[box_classes.Class] | None = None,
+) -> list[Sample]:
+    """A sample for each box of the wanted class. A picture with none gets a score of 0, unless it was not searched."""
+    present = present or {detection.category for _, detections in entries for detection in detections or ()}
+    wanted = box_classes.choose(present, classes, reading, origin)
+    samples = []
+    for picture, detections in entries:
+        samples += [
+            replace(picture, box=box, score=score, track=track, origin=place or picture.origin)
+            for box, score, category, track, place in detections or ()
+            if category in wanted
+        ] or [picture if detections is None else replace(picture, score=0.0)]
+    return samples

@@ -9,7 +9,7 @@ import numpy as np
 from jaxpose.data import images
 from jaxpose.data.convention import Convention, spell
 from jaxpose.records.errors import InputError
-from jaxpose.records.samples import Box, Sample
+from jaxpose.records.samples import Box, ImageSource, Sample
 
 # A box drawn over the edge has fractions a little above 1.
 LARGEST_FRACTION = 1.5
@@ -53,7 +53,7 @@ def convert(sample: Sample, convention: Convention) -> Sample:
     if sample.box is None or (convention.box_format in (None, "xyxy") and convention.box_unit != "fractions"):
         return sample
     x1, y1, x2, y2 = corners(sample.box, convention.box_format)
-    width, height = _size(sample) if convention.box_unit == "fractions" else (1, 1)
+    width, height = picture_size(sample.image) if convention.box_unit == "fractions" else (1, 1)
     return replace(sample, box=(x1 * width, y1 * height, x2 * width, y2 * height))
 
 
@@ -104,7 +104,7 @@ def _by_box(samples: Sequence[Sample]) -> dict[Box, Sample]:
 def _look_like_corners(by_box: dict[Box, Sample], convention: Convention) -> bool:
     probes, overruns = list(by_box)[:: math.ceil(len(by_box) / _PICTURES_TO_PROBE)], 0
     for box in probes:
-        size = np.array((1, 1) if convention.box_unit == "fractions" else _size(by_box[box]))
+        size = np.array((1, 1) if convention.box_unit == "fractions" else picture_size(by_box[box].image))
         if box[2] <= box[0] or box[3] <= box[1] or (box[2:] / size).max() > 1.02:
             return False
         read = np.reshape(corners(box, convention.box_format), (2, 2)) / size
@@ -122,7 +122,7 @@ def _look_like_sizes(values: np.ndarray, samples: list[Sample], convention: Conv
     # Corners read as sizes soon overrun the picture. Real sizes never do.
     reaches = []
     for index in range(0, len(values), math.ceil(len(values) / _PICTURES_TO_PROBE)):
-        size = (1, 1) if convention.box_unit == "fractions" else _size(samples[index])
+        size = (1, 1) if convention.box_unit == "fractions" else picture_size(samples[index].image)
         reaches.append((start[index] + end[index]) / size)
         if not reaches[-1].max() <= 1.02:
             return False
@@ -130,9 +130,9 @@ def _look_like_sizes(values: np.ndarray, samples: list[Sample], convention: Conv
     return bool(inverted or (np.median(reaches, axis=0).max() < 0.9 and np.max(reaches, axis=0).min() > 0.7))
 
 
-def _size(sample: Sample) -> tuple[float, float]:
+def picture_size(image: ImageSource) -> tuple[float, float]:
     try:
-        return images.size(sample.image)
+        return images.size(image)
     except InputError:
         # Whoever loads the picture reports it.
         return math.nan, math.nan

@@ -46,9 +46,14 @@ def inspect(
     category: str | None = None,
     format: str | None = None,
     convention: Convention | None = None,
+    training_only: bool = False,
 ) -> Inspection:
-    """Read labelled data as `fit` does, but all splits unless one is named, and decode every picture."""
-    reading = Reading(split=split, category=category, format=format, convention=convention or Convention())
+    """Read labelled data as `fit` does, and decode every picture.
+
+    All splits are read unless one is named. With `training_only`, the samples are just those that `fit` would use.
+    """
+    default_split = "train" if training_only else None
+    reading = Reading(True, split, default_split, category, None, format, convention or Convention())
     with progress("Checking pictures", None) as advance:
 
         def decode(source: ImageSource) -> tuple[int, int]:
@@ -56,6 +61,9 @@ def inspect(
             return images.load_reduced(source, lambda width, height: 0.0)[1]
 
         samples = sources.gather(paths, reading, decode)
+    if training_only:
+        reading.left_out["objects that are marked difficult"] += sum(sample.difficult for sample in samples)
+        samples = [sample for sample in samples if not sample.difficult]
     return Inspection(samples, reading.problems, [*reading.remarks(), *_doubts(samples)])
 
 

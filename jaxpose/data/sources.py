@@ -121,7 +121,7 @@ def _one_each(what: str, given: Any, dtype: type, count: int) -> list[Any]:
     if given is None and what != "azimuths":
         return [None] * count
     try:
-        values = np.asarray(given, dtype).ravel().tolist()
+        values: list[Any] = np.asarray(given, dtype).ravel().tolist()
     except (TypeError, ValueError) as error:
         raise InputError(f"The {what} must be numbers of degrees ({error}).") from error
     if len(values) != count:
@@ -173,7 +173,7 @@ def read_sources(
         if any(sample.box for sample in listed):
             raise InputError("These sources have boxes already. Give the pictures alone, or leave the boxes out.")
         if isinstance(boxes, str | os.PathLike):
-            listed = list(box_files.from_files(list(_with_frames(listed)), Path(boxes), reading))
+            listed = box_files.from_files(list(_with_frames(listed)), Path(boxes).expanduser(), reading)
         else:
             listed = box_files.from_arrays(list(_with_frames(listed)), boxes, reading)
     _report(reading)
@@ -186,13 +186,17 @@ def _items(given: Any) -> list[Sample | ImageSource]:
         return [given]
     if isinstance(given, str | os.PathLike):
         return [Path(os.path.expanduser(given))]  # noqa: PTH111, as `Path.expanduser` raises for "~draft.jpg"
+    if isinstance(given, bytes | bytearray | memoryview) or hasattr(given, "read"):
+        return [images.from_memory(given)]
     if hasattr(given, "__array__") and (array := np.asarray(given)).dtype.kind not in "OU":
         # Three or four planes may be one picture with its channels first, which `images` refuses by name.
         is_grey_stack = array.ndim == 3 and array.shape[2] > 4 and len(array) not in (3, 4)
         return list(array) if array.ndim == 4 or is_grey_stack else [array]
-    if isinstance(given, Iterable) and not isinstance(given, bytes | dict) and not hasattr(given, "read"):
+    if isinstance(given, Iterable) and not isinstance(given, dict):
         return [item for entry in given for item in _items(entry)]
-    raise InputError(f"Expected a path, a Pillow image, an array, or a list of them, not {type(given).__name__}.")
+    raise InputError(
+        f"Expected a path, a Pillow image, an array, bytes, a file or a list of them, not {type(given).__name__}."
+    )
 
 
 def _of_category(samples: list[Sample], name: object, reading: Reading) -> list[Sample]:

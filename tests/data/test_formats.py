@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from PIL import Image
 from scipy.io import savemat
 
-from jaxpose import circle
+from jaxpose import circle, rotations
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import multipie
 from jaxpose.data.sources import read_labelled, read_sources
@@ -59,7 +59,7 @@ def epfl(root, azimuth=90, box=BOX, count=1):
 
 
 def pascal3d(root, azimuth=90, box=BOX, name="car_pascal/a", others=()):
-    viewpoint = {"azimuth": azimuth, "azimuth_coarse": 7, "distance": 3.0}
+    viewpoint = {"azimuth": azimuth, "azimuth_coarse": 7, "distance": 3.0, "elevation": 12, "theta": 350}
     objects = [("car", viewpoint, 0), *others]
     dtype = [(field, object) for field in ("class", "viewpoint", "difficult", "bbox")]
     records = np.array([(*entry, np.add(box, [1, 1, 0, 0])) for entry in objects], dtype)
@@ -182,6 +182,42 @@ def test_pascal3d_objects_and_splits(tmp_path):
     assert azimuths(read_labelled(tmp_path, category="car", split="pascal-train")) == [10, 45]
     with pytest.raises(InputError, match="mixes categories: bus, car"):
         read_labelled(tmp_path)
+
+
+def test_pascal3d_keeps_three_angles(tmp_path):
+    coarse = {"azimuth": 0, "azimuth_coarse": 45, "elevation": 0, "elevation_coarse": 30, "theta": 0, "distance": 0}
+    over_the_pole = {"azimuth": 10, "elevation": 100, "theta": 20, "distance": 3}
+    pascal3d(tmp_path, 10, others=[("car", coarse, 0), ("car", over_the_pole, 0)])
+    angles = [(s.azimuth_deg, s.elevation_deg, s.roll_deg) for s in read_labelled(tmp_path)]
+    assert angles[:2] == [(10, 12, -10), (45, 30, None)]
+    assert angles[2][1] == 80
+    assert rotations.distance(rotations.from_angles(*angles[2]), rotations.from_angles(10, 100, 20)) < 1e-4
+
+
+@pytest.mark.parametrize("layout", [afw, afw_hdf5])
+def test_afw_keeps_three_angles(tmp_path, layout):
+    layout(tmp_path)
+    assert {(s.azimuth_deg, s.elevation_deg, s.roll_deg) for s in read_labelled(tmp_path)} == {(90, -5, 9)}
+
+
+def test_a_detector_is_tested_on_every_picture_of_pascal3ds_split(tmp_path):
+    pascal3d(tmp_path, 10, others=[("car", np.zeros((0, 0)), 0)])
+    for name in ("bus_pascal/a", "bus_pascal/b", "bus_pascal/c"):
+        pascal3d(tmp_path, name=name)
+    put(tmp_path / "PASCAL/VOCdevkit/VOC2012/JPEGImages/d.jpg")
+    put(tmp_path / "PASCAL/VOCdevkit/VOC2012/ImageSets/Main/val.txt", "a\nb\nd")
+    samples = read_labelled(tmp_path, category="car", default_split="test", background=True)
+    found = [(s.image.stem, s.azimuth_deg, s.box) for s in samples]
+    assert found == [("a", 10, BOX), ("a", None, BOX), ("b", None, None), ("d", None, None)]
+
+
+def test_a_detector_is_tested_on_every_picture_of_vocs_split(tmp_path):
+    for name, objects in {"a": "car", "b": "bus"}.items():
+        path = voc(tmp_path, name=name)
+        path.write_text(path.read_text().replace(">car<", f">{objects}<"))
+    voc(tmp_path, name="c").write_text("<annotation/>")
+    found = [(s.image.stem, s.azimuth_deg, s.box) for s in read_labelled(tmp_path, category="car", background=True)]
+    assert found == [("a", 90, BOX), ("a", None, (0, 0, 5, 5)), ("b", None, None), ("c", None, None)]
 
 
 def test_voc_tests_on_val_unless_the_test_labels_are_there(tmp_path):
@@ -309,6 +345,36 @@ def test_the_real_afw_sample_agrees_with_the_checked_table(shared_data):
     for sample in samples:
         assert sample.azimuth_deg == checked[sample.image.name].azimuth_deg
         assert sample.box == pytest.approx(checked[sample.image.name].box, abs=0.06)
+
+
+def test_the_authors_afw_file_has_our_signs(shared_data, tmp_path):
+    """Its landmarks tell: the line through the eyes tilts with the roll, and with the elevation of a turned face."""
+    path = shutil.copy(shared_data / "formats/afw-mat73/anno.mat", tmp_path)
+    checked = read_labelled(shared_data / "faces/afw-test.csv")
+    original = tmp_path / ".original.png"
+    Image.new("1", (5000, 5000)).save(original)
+    for name in {sample.image.name for sample in checked}:
+        (tmp_path / name).hardlink_to(original)
+    samples = read_labelled(tmp_path)
+    assert azimuths(samples) == azimuths(checked)
+    with h5py.File(path) as file:
+        eyes = np.array([file[face][:, :2].T for faces in file["anno"][3] for face in file[faces][()].flat])
+    seen = np.arctan2(*(eyes[:, 1] - eyes[:, 0]).T[::-1])
+    azimuth, elevation, roll = np.array([(s.azimuth_deg, s.elevation_deg, s.roll_deg) for s in samples]).T
+    shows_eyes = circle.distance(azimuth, 0) <= 60
+
+    def error(elevation, roll):
+        left = rotations.from_angles(azimuth, elevation, roll)[:, :, 0]
+        return np.nanmean(np.abs(np.arctan2(left[:, 1], left[:, 0]) - seen)[shows_eyes])
+
+    assert error(elevation, roll) < min(error(-elevation, roll), error(elevation, -roll))
+
+
+def test_the_real_multipie_and_voc2006_samples(shared_data):
+    faces = {s.image.stem[10:13]: s.azimuth_deg for s in read_labelled(shared_data / "formats/multipie")}
+    assert (len(faces), faces["120"], faces["051"], faces["050"], faces["010"]) == (11, 75, 0, 345, 285)
+    (cat,) = read_sources(shared_data / "formats/voc2006")
+    assert (cat.image.name, cat.category, cat.box) == ("000001.png", "cat", (10, 134, 333, 410))
 
 
 def test_the_real_voc_and_kitti_samples(shared_data, tmp_path):

@@ -1,3 +1,4 @@
+import io
 import json
 
 import jax.numpy as jnp
@@ -7,7 +8,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from jaxpose.data import inspection
+from jaxpose.data import images, inspection
 from jaxpose.data.convention import Convention
 from jaxpose.data.sources import label, read_sources
 from jaxpose.records.errors import InputError
@@ -48,6 +49,13 @@ def test_a_folder_is_walked_in_natural_order_without_hidden_files(photos):
 )
 def test_one_or_many_pictures_in_memory(given, count):
     assert read_sources(given).count == count
+
+
+def test_pictures_as_bytes_and_file_objects(photos):
+    content = (photos / "10.PNG").read_bytes()
+    with (photos / "10.PNG").open("rb") as file:
+        samples = label([content, bytearray(content), io.BytesIO(content), file], [0, 90, 180, 270])
+    assert [images.size(sample.image) for sample in (*samples, *read_sources(content))] == [(100, 50)] * 5
 
 
 def test_a_missing_picture_costs_a_row_but_a_wrong_call_is_refused(photos, tmp_path):
@@ -123,7 +131,7 @@ def test_a_detectors_classes_need_a_choice(photos, tmp_path):
 @pytest.mark.parametrize(
     ("name", "text", "message"),
     [
-        ("b.txt", "0 50 25 10 10", "b.txt, line 1: expected class"),
+        ("b.txt", "0 50 25 10 10", "b.txt, line 1: expected class.*box_unit"),
         ("other.txt", "0 .5 .5 .1 .1", "names none of these pictures"),
         ("c.json", '[{"image_id": 2}]', "expected COCO results"),
         ("c.json", '[{"image_id": 2, "bbox": [0.1, 0.1, 0.5, 0.5]}]', "normalised"),

@@ -7,7 +7,7 @@ from typing import Annotated
 
 from typer import Option
 
-from jaxpose.cli.shared import Data, DataOptions, check_suffix, command
+from jaxpose.cli.shared import Data, DataOptions, Overwrite, check_suffix, command, word
 from jaxpose.runtime.outputs import check_outputs
 from jaxpose.runtime.progress import note
 
@@ -19,21 +19,32 @@ def inspect(
     sheet: Annotated[
         Path | None, Option(metavar="FILE", help="Where the sheet of crops goes. Default: a new inspect.jpg.")
     ] = None,
+    out: Annotated[
+        Path | None, Option(metavar="FILE.csv", help="Write the labels as fit would use them, as a table.")
+    ] = None,
+    overwrite: Overwrite = False,
     reading: DataOptions,
 ) -> bool:
     """Check labelled data, and draw a sheet of crops with arrows."""
     check_suffix(sheet, "--sheet", (".jpg", ".jpeg", ".png"))
-    from jaxpose.data import inspection
+    check_suffix(out, "--out", (".csv",))
+    outputs = [sheet := sheet or _new_sheet_path(data), *filter(None, [out])]
+    check_outputs(outputs, data, overwrite)
+    from jaxpose.data import inspection, label_table
     from jaxpose.data.results import file_of
     from jaxpose.report.sheet import save
 
-    found = inspection.inspect(data, **reading.options())
-    sheet = sheet or _new_sheet_path(data)
-    check_outputs([sheet], [*data, *map(file_of, found.samples)])
-    print(found)
+    found = inspection.inspect(data, training_only=out is not None, **reading.options())
+    check_outputs(outputs, map(file_of, found.samples), overwrite)
+    print(word(str(found)))
     if found.samples:
         save(found.samples, sheet)
         note(f"Wrote {sheet}. Check that each arrow points the way its object faces.")
+    if out and (found.problems or not found.samples):
+        note(f"{out} is not written, since fit would refuse these data.", problem=True)
+    elif out:
+        label_table.write(found.samples, out)
+        note(f"Wrote {out}")
     return not found.problems
 
 

@@ -8,6 +8,7 @@ import numpy as np
 from jaxpose.data import box_rules
 from jaxpose.data.formats.base import NO_PICTURE, Reading
 from jaxpose.geometry import circle
+from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
 
 _INDEX = "anno.mat"
@@ -20,12 +21,10 @@ def recognises(folder: Path) -> bool:
 
 
 def read(root: Path, reading: Reading) -> Iterator[Sample]:
-    import h5py
-
     # All of AFW is a test set.
     reading.choose_split(root, ["test"] if reading.split else [])
     with reading.guard(path := root / _INDEX, "AFW's annotations"):
-        for row, (name, corners, poses) in enumerate(_hdf5(path) if h5py.is_hdf5(path) else _mat5(path), 1):
+        for row, (name, corners, poses) in enumerate(_hdf5(path) if _is_hdf5(path) else _mat5(path), 1):
             if not (root / name).is_file():
                 reading.left_out[NO_PICTURE] += 1
                 continue
@@ -43,6 +42,12 @@ def read(root: Path, reading: Reading) -> Iterator[Sample]:
                 )
 
 
+def _is_hdf5(path: Path) -> bool:
+    """MATLAB puts a block of its own before HDF5's signature."""
+    with path.open("rb") as file:
+        return file.read(516)[512:] == b"\x89HDF"
+
+
 def _mat5(path: Path) -> list[Entry]:
     from scipy.io import loadmat
 
@@ -50,7 +55,10 @@ def _mat5(path: Path) -> list[Entry]:
 
 
 def _hdf5(path: Path) -> list[Entry]:
-    import h5py
+    try:
+        import h5py
+    except ImportError:
+        raise InputError(f"{path}: reading this version of a MAT file needs h5py. Run: pip install h5py") from None
 
     with h5py.File(path) as file:
 

@@ -1,15 +1,17 @@
 """A table's boxes: which columns hold them, under the headings that labelling tools write, and their numbers."""
 
 import difflib
+import functools
+import math
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import islice, product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 
-from jaxpose.data import box_rules, labels
+from jaxpose.data import box_rules, files, labels
 from jaxpose.data.convention import spell
 from jaxpose.data.formats.spreadsheet import Rows, Sheet
 from jaxpose.records.errors import InputError
@@ -45,11 +47,16 @@ _LAYOUTS: dict[tuple[str, ...], str | None] = {
     **{("x", "y", *size): None for size in _SIZES},
     CORNERS: None,
 }
-_PREFIXES = ("bbox", "box", "bb", "bndbox", "boundingbox", "roi", "rect", "crop", "face", "")
+_PREFIXES = ("", "bbox", "box", "bb", "bndbox", "boundingbox", "roi", "rect", "crop", "face")
 _NAMES_A_BOX = re.compile("box|^rect|^roi")
 # 1.234 or 1,234: a pixel and a bit, or over a thousand?
 _MAY_BE_THOUSANDS = re.compile(r"[+-]?[1-9][0-9]?([.,])[0-9]{3}")
-_ROWS_TO_PROBE = 50
+_ORDERS: tuple[Callable[..., Box], ...] = (
+    lambda x1, y1, x2, y2: (x1, y1, x2, y2),
+    lambda x1, x2, y1, y2: (x1, y1, x2, y2),
+    lambda x, y, width, height: (x, y, x + width, y + height),
+)
+_ROWS_TO_PROBE = 20
 
 
 class Layout(NamedTuple):
@@ -63,10 +70,9 @@ class Layout(NamedTuple):
 def find(sheet: Sheet, path: Path, used: Sequence[str]) -> Layout:
     """The box's columns. Columns that seem to be a box but are not understood are refused, never passed over."""
     # Beside a focal length, cx and cy are a camera's.
-    present = set(sheet.columns) - ({"cx", "cy"} if "fx" in sheet.columns else set())
-    if {"x3", "y3", *CORNERS} <= present:
-        raise InputError(f"{path}: x1 to y3 seem to be a polygon's corners. Give its box as xmin, ymin, xmax, ymax.")
-    # With the prefix first, bbox_width wins over the picture's own width.
+    present = set(sheet.columns) - ({"fx", "fy", "cx", "cy"} if "fx" in sheet.columns else set())
+    has_points = {"x3", "y3", *CORNERS} <= present
+    present -= set(CORNERS) if has_points else set()
     candidates = [(tuple(prefix + name for name in names), names) for names in _LAYOUTS for prefix in _PREFIXES]
     for columns, names in candidates:
         if present.issuperset(columns):
@@ -74,13 +80,15 @@ def find(sheet: Sheet, path: Path, used: Sequence[str]) -> Layout:
                 # A width and a height are the picture's, if the far corner is there but misspelt.
                 _refuse_part_of(path, present, used, [pair for pair in candidates if pair[1] in _EDGES])
             return Layout(columns, _LAYOUTS[names], names != CORNERS and _LAYOUTS[names] is None)
+    if has_points:
+        raise InputError(f"{path}: x1 to y3 seem to be a polygon's corners. Give its box as xmin, ymin, xmax, ymax.")
     _refuse_part_of(path, present, used, candidates)
-    spare = [name for name in sheet.columns if name and name not in used]
+    spare = [name for name in sheet.columns if name in present and name not in used]
     probes = [dict(zip(sheet.columns, cells, strict=False)) for cells in islice(sheet.rows.values(), _ROWS_TO_PROBE)]
     for name in filter(_NAMES_A_BOX.search, spare):
         if any(np.isfinite([*map(labels.number, _split(row.get(name, "")))]).sum() >= 4 for row in probes):
             return Layout((name,), None, is_open=True)
-    if suspects := next(_suspects(spare, probes), None):
+    if suspects := next(_suspects(spare, probes, path.parent), None):
         raise InputError(
             f"{path}: the columns {', '.join(suspects)} look like a box, under headings that are not known. "
             "Head a box's corners x1, y1, x2, y2. If they are no box, remove them."
@@ -153,20 +161,26 @@ def _nearest(name: str, spare: list[str]) -> list[str]:
     return difflib.get_close_matches(name, spare, n=1)
 
 
-def _suspects(spare: list[str], probes: list[dict[str, str]]) -> Iterator[list[str]]:
-    """Four columns in a row that hold a box, to go by their headings or by their numbers."""
+def _suspects(spare: list[str], probes: list[dict[str, str]], folder: Path) -> Iterator[list[str]]:
+    """Four columns in a row that hold a box, to go by their headings, or by numbers that fit the pictures."""
+    locator = files.Locator(folder)
+    size_of = functools.cache(lambda name: box_rules.picture_size(locator.find(name)))
     for start in range(len(spare) - 3):
         names = spare[start : start + 4]
-        values = np.array([[labels.number(row.get(name, "")) for name in names] for row in probes]).reshape(-1, 4)
-        if not len(values := values[(np.abs(values) < 1e5).all(axis=1)]):
+        rows = [(row.get("image", ""), [labels.number(row.get(name, "")) for name in names]) for row in probes]
+        if not (rows := [(image, row) for image, row in rows if all(map(math.isfinite, row))]):
             continue
-        first, second, third, fourth = values.T
-        # Corners are written x, y, x, y, or else x, x, y, y.
-        orders = (((first, third), (second, fourth)), ((first, second), (third, fourth)))
-        least = 0.02 if values.max() <= box_rules.LARGEST_FRACTION else 8
-        are_corners = any(all((end - begin >= least).all() for begin, end in order) for order in orders)
         names_axes = "x" in names[0] and "y" in names[1] + names[2]
-        has_size = bool(re.search("^w|w$|wid", names[2]) and re.search("^h|h$|hei", names[3]))
-        is_named = all(map(_NAMES_A_BOX.search, names)) or (names_axes and (has_size or are_corners))
-        if is_named or (are_corners and len(values) >= 4 and values.min() >= 0 and first.min() < 1000):
+        has_size = re.search("^w|w$|wid", names[2]) and re.search("^h|h$|hei", names[3])
+        is_box = all(map(_NAMES_A_BOX.search, names)) or bool(names_axes and has_size)
+        # With nothing in the headings to go by, only corners that fit several pictures count.
+        for as_box in _ORDERS if names_axes else _ORDERS[: len(rows) >= 4]:
+            is_box = is_box or all(_fits(as_box(*row), size_of(image)) for image, row in rows)
+        if is_box:
             yield names
+
+
+def _fits(box: Box, size: tuple[float, float]) -> bool:
+    width, height = (1, 1) if max(box) <= 1 else size
+    x1, y1, x2, y2 = box[0] / width, box[1] / height, box[2] / width, box[3] / height
+    return min(x1, y1) > -0.1 and max(x2, y2) < 1.1 and min(x2 - x1, y2 - y1) > 0.02

@@ -17,20 +17,17 @@ def sheets_as_csv(path: Path, max_rows: int) -> dict[str, str]:
     import python_calamine as calamine
 
     content, texts = io.BytesIO(files.read_bytes(path)), {}
+    knows_merges = path.suffix.lower() != ".ods"
     try:
         book = calamine.CalamineWorkbook.from_filelike(content)
         for entry in book.sheets_metadata:
             if entry.visible == calamine.SheetVisibleEnum.Visible and entry.typ == calamine.SheetTypeEnum.WorkSheet:
-                sheet = book.get_sheet_by_name(entry.name)
+                sheet = book.get_sheet_by_name(entry.name, load_merged_cells=knows_merges)
                 last_row, last_column = sheet.end or (0, 0)
                 if last_row > max_rows or (last_row + 1) * (last_column + 1) > MAX_CELLS:
                     raise InputError(f"{path} is over the limit of {max_rows:,} rows or {MAX_CELLS:,} cells. Split it.")
                 rows = sheet.to_python(skip_empty_area=False, preserve_errors=True)
-                try:
-                    merged = sheet.merged_cell_ranges
-                except calamine.MergedCellsNotSupported:
-                    merged = []
-                texts[entry.name] = _as_csv(rows, merged)
+                texts[entry.name] = _as_csv(rows, sheet.merged_cell_ranges if knows_merges else [])
     except calamine.CalamineError as error:
         raise InputError(f"{path}: cannot read this workbook ({error}). Save it again, or as CSV (UTF-8).") from error
     return texts
