@@ -239,7 +239,7 @@ class Evaluation(Displayed):
             *((f"{key}_{n}", f"{title} {n}°", self.within(n), SHARE) for n in TOLERANCES_DEG),
             ("flip_rate", f"flips (over {metrics.FLIP_DEG:.0f}°)", self.flip_rate, SHARE),
             ("calibration_error", "calibration error", self.calibration_error, GAP),
-            ("wrong_left", "errors over 30° in the surest 80%", self.wrong_left(0.2), SHARE),
+            ("wrong_left", "errors over 30° left after dropping 20%", self.wrong_left(0.2), SHARE),
             ("rotation_mean_error", "rotation mean error", self.rotation_mean_error, DEGREES),
             ("rotation_median_error", "rotation median error", self.rotation_median_error, DEGREES),
             ("rotation_within_30", "rotation within 30°", self.rotation_within_30, SHARE),

@@ -127,7 +127,7 @@ def plot_dropping(evaluation: Evaluation, *, ax: Axes | None = None) -> Axes:
         known = ~np.isnan(confidence + errors)
         if wrong := np.count_nonzero(~metrics.is_within(errors[known], metrics.WRONG_DEG)):
             left = metrics.wrong_left(confidence[known], errors[known], dropped)
-            ax.plot(dropped, left, color=colour, clip_on=False, label=f"{name}, of {wrong}")
+            ax.plot(dropped, left, color=colour, clip_on=False, label=f"{name} ({wrong} in all)")
     if len(ax.lines) > 1:
         ax.legend(loc="upper right", fontsize="small")
     else:
