@@ -12,20 +12,24 @@ import jaxpose
 from experiments import common
 from jaxpose import metrics
 from jaxpose.data.sources import read_labelled
-from jaxpose.inference import answers, tracking
+from jaxpose.inference import tracking
+from jaxpose.inference.locating import Shot
+from jaxpose.inference.predictor import Predictor
 from jaxpose.records.predictions import Row
 
 
-def smoothed(model: jaxpose.Model, rows: Sequence[Row]) -> list[Row]:
-    def decide(density: np.ndarray) -> dict[str, float]:
-        answer = answers.from_density(model.method, model.calibration, density)
-        return {"azimuth": float(answer.azimuth), "confidence": float(answer.confidence)}
-
+def runs(predictor: Predictor, rows: Sequence[Row], fps: float) -> dict[str, list[Row]]:
     sequences = defaultdict(list)
     for row in rows:
-        # Crops differ in size and place, but the table says that they show one object.
-        sequences[row.sample.instance].append([replace(row, box=(0, 0, 1, 1))])
-    return [row for frames in sequences.values() for (row,) in tracking.track(frames, decide=decide)]
+        sequences[row.sample.instance].append(replace(row, track=0))
+    live, whole = [], []
+    for sequence in sequences.values():
+        shots, memories = [Shot([row], index / fps) for index, row in enumerate(sequence)], {}
+        whole += [row for (row,) in tracking.smoothed(predictor, shots)]
+        for shot in shots:
+            memories, answered = tracking.filtered(predictor, memories, shot)
+            live += answered
+    return {"frame by frame": list(rows), "live tracker": live, "video file": whole}
 
 
 def figures(rows: Sequence[Row], symmetry: int) -> list[str]:
@@ -45,11 +49,11 @@ def main(arguments: argparse.Namespace) -> None:
         raise jaxpose.InputError(f"{arguments.table} must name each row's instance, as that makes the sequences.")
     model = jaxpose.load(arguments.model)
     rows = model.predict(samples, detect=False, smooth=False).rows
-    runs = {"frame by frame": rows, "smoothed": smoothed(model, rows)}
+    results = runs(model.predictor, rows, arguments.fps)
     common.print_table(
         f"{len(rows)} frames of {len({sample.instance for sample in samples})} objects",
         ("answers", "mean error", "median error", "flips", "calibration error"),
-        ([name, *figures(run, model.method.symmetry)] for name, run in runs.items()),
+        ([name, *figures(run, model.predictor.symmetry)] for name, run in results.items()),
     )
 
 
@@ -57,4 +61,5 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("model", metavar="MODEL", help="a model file, or a ready model's name")
     parser.add_argument("table", type=Path, metavar="DATA", help="labelled sequences that the model has not seen")
+    parser.add_argument("--fps", type=float, default=tracking.FPS, help="how fast the rows are played")
     common.run(parser, main)

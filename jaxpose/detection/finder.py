@@ -52,7 +52,7 @@ def _cached(samples: Sequence[Sample], detector: owl.Owl) -> list[Found | InputE
             return key, None
 
     if missing:
-        opened = crops.pictures(missing.values(), lambda _, width, height: owl.scale_for(width, height))
+        opened = crops.pictures(missing.values(), lambda _, width, height: detector.scale_for(width, height))
         with progress("Detecting", len(missing)) as advance:
             for key, found in detector.find(batching.in_threads(decode, zip(missing, opened, strict=True))):
                 if found is not None:

@@ -23,13 +23,9 @@ FILLING_SHARE, FILLING_BONUS = 0.6, 1.0
 DECODED_LENGTH = 1900
 
 
-def scale_for(width: int, height: int) -> float:
-    return DECODED_LENGTH / max(width, height)
-
-
 @functools.cache
 def _tower(source: str) -> ImageTower:
-    return ImageTower(weights.read(source, size="600 MB"), weights.config(source), dtype=fast_dtype())
+    return ImageTower(weights.read(source), weights.config(source), dtype=fast_dtype())
 
 
 def _search(tower: ImageTower, embeddings: jax.Array, pixels: jax.Array) -> tuple[jax.Array, jax.Array]:
@@ -43,12 +39,17 @@ def select(boxes: np.ndarray, logits: np.ndarray, *, lead: float, threshold: flo
     whole = logits[:, 0] - logits[:, 1:].max(axis=1) >= lead
     bonus = np.where(area < FILLING_SHARE, 0.0, np.where(whole, FILLING_BONUS, -np.inf))
     score = np.exp(-np.logaddexp(0, -(logits[:, 0] + bonus)))
-    return suppression.suppress(np.column_stack([boxes, score])[(score >= threshold) & (area > 0)])
+    found = np.column_stack([boxes, score])[(score >= threshold) & (area > 0)]
+    return found[suppression.distinct(found)]
 
 
 class Owl(NamedTuple):
     category: str
     threshold: float = THRESHOLD
+    tiles: bool = False
+
+    def scale_for(self, width: int, height: int) -> float:
+        return DECODED_LENGTH / max(width, height)
 
     def recipe(self) -> tuple[object, ...]:
         """All that the detections depend on, beside the picture."""

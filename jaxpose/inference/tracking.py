@@ -1,144 +1,225 @@
-"""Video: link boxes from frame to frame, and smooth each track's densities on the circle."""
+"""Objects through time: a live tracker that answers at once, and video files, which also look ahead."""
 
-import functools
 import itertools
-from collections.abc import Callable, Iterable, Iterator
+import math
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
+from numpy.typing import ArrayLike
 
-from jaxpose.geometry import boxes, circle
-from jaxpose.records.predictions import Row
-from jaxpose.records.samples import Box
+from jaxpose.data import crops
+from jaxpose.data.convention import Convention
+from jaxpose.data.sources import read_sources
+from jaxpose.detection import following
+from jaxpose.geometry import circle, maximiser
+from jaxpose.inference import linking, smoothing
+from jaxpose.inference.extras import extras
+from jaxpose.inference.locating import Locator, Shot, blank
+from jaxpose.inference.predictor import Predictor
+from jaxpose.inference.smoothing import View
+from jaxpose.records.errors import InputError
+from jaxpose.records.predictions import Predictions, Row
+from jaxpose.records.samples import Sample
 
-# An answer waits for at least this many later frames.
+# In a file, an answer waits for at least this many later frames.
 LAG_FRAMES = 60
-# A track that is not seen for longer has ended.
-MAX_GAP_FRAMES = 15
-_MIN_OVERLAP = 0.15
-# Any higher, and an object that turns fast is taken for one that stands still through a lapse.
-_LAPSE_FLOOR = 0.1 / 360
+# For frames that come without a time.
+FPS = 25.0
+
+# By track number.
+Memories = Mapping[int, smoothing.Memory]
 
 
-def smooth(
-    densities: np.ndarray, *, step_deg: float = 7.0, cut: float = 1e-2, lapse: float = 1e-3, lapse_frames: float = 7.0
-) -> np.ndarray:
-    """Each frame's density given all frames, by forward-backward. Shapes are (frames, 360); NaN marks a missed frame.
+class State(NamedTuple):
+    """All that a tracker knows of the past. No step changes it in place, and it holds no frame."""
 
-    The object turns about `step_deg` a frame, either way and with heavy tails, and with probability `cut` the video
-    jumps to any angle. Neighbouring frames repeat each other's mistakes, so the hidden state also says whether the
-    model is in a lapse, during which it cannot tell front from back and rules out no angle. A lapse starts with
-    probability `lapse` and lasts `lapse_frames` on average. A short shot cut in from the opposite side passes for one.
-    """
-    densities = np.asarray(densities, float)
-    posterior = _forward_backward(densities, _transition(step_deg, cut), lapse, lapse_frames)
-    return _keep_doubt(posterior, densities).astype(np.float32)
+    frames: int
+    time_s: float | None
+    followed: following.Following
+    links: linking.Links
+    memories: Memories
 
 
-def _forward_backward(densities: np.ndarray, turn: np.ndarray, lapse: float, lapse_frames: float) -> np.ndarray:
-    trusted = np.nan_to_num(densities, nan=1 / 360) + 1e-12
-    lapsed = np.maximum(np.maximum(trusted, np.roll(trusted, 180, axis=1)), _LAPSE_FLOOR)
-    evidence = np.stack([trusted, lapsed], axis=1)
-    switch = np.array([[1 - lapse, 1 / lapse_frames], [lapse, 1 - 1 / lapse_frames]])
-    prior = np.array([[1 / lapse_frames], [lapse]])
+class Tracker:
+    """Angles and track numbers for live video. Each frame is answered at once, from itself and the earlier ones.
 
-    def messages(frames: np.ndarray) -> np.ndarray:
-        """What the earlier frames say of each frame. The chain is reversible, so this serves both ways."""
-        said = np.broadcast_to(prior, frames.shape).copy()
-        for index in range(1, len(frames)):
-            belief = said[index - 1] * frames[index - 1]
-            said[index] = switch @ (belief / belief.sum()) @ turn
-        return said
+    The options are those of `predict`. Frames are taken to be `1 / fps` seconds apart, unless they come with times.
 
-    posterior = np.sum(messages(evidence) * evidence * messages(evidence[::-1])[::-1] / prior, axis=1)
-    return posterior / posterior.sum(axis=1, keepdims=True)
-
-
-def _keep_doubt(posterior: np.ndarray, densities: np.ndarray) -> np.ndarray:
-    """Leave the flipped view as likely as the surer frames find it. A parked car seen 100 times is one view."""
-    behind = circle.distance(circle.GRID_DEG[None, :], posterior.argmax(axis=1)[:, None]) > 90
-    doubts = np.sum(densities * behind, axis=1)
-    if np.isnan(doubts).all():
-        return posterior
-    # Below a half, so that the answer stays the answer.
-    doubt = min(np.nanquantile(doubts, 0.25), 0.45)
-    left = np.minimum(np.sum(posterior * behind, axis=1, keepdims=True), doubt)
-    share = (doubt - left) / (1 - 2 * left)
-    return (1 - share) * posterior + share * np.roll(posterior, 180, axis=1)
-
-
-@functools.lru_cache(maxsize=4)
-def _transition(step_deg: float, cut: float) -> np.ndarray:
-    turn_deg = circle.distance(circle.GRID_DEG[:, None], circle.GRID_DEG[None, :]).astype(float)
-    # Student's t with 5 degrees of freedom.
-    steps = (1 + (turn_deg / step_deg) ** 2 / 5) ** -3
-    return (1 - cut) * steps / steps.sum(axis=1, keepdims=True) + cut / 360
-
-
-def track(frames: Iterable[list[Row]], *, decide: Callable[[np.ndarray], dict[str, Any]]) -> Iterator[list[Row]]:
-    """One video's rows, a list a frame, with tracks numbered from 0 and their answers smoothed, in constant memory.
-
-    `decide` gives the fields of a row, such as its azimuth and confidence, for a smoothed density.
+    >>> tracker = model.tracker(fps=30)
+    >>> for frame in camera:
+    ...     result = tracker.update(frame)
+    ...     print(result.track, result.azimuth)
     """
 
-    def answer(row: Row, density: np.ndarray) -> Row:
-        return replace(row, density=density, **decide(density))
+    def __init__(
+        self,
+        predictor: Predictor,
+        *,
+        fps: float = FPS,
+        smooth: bool = True,
+        camera: Any = None,
+        views: int | None = None,
+        **locating: Any,
+    ) -> None:
+        if not 0 < fps < math.inf:
+            raise InputError(f"`fps` is the number of frames a second, and cannot be {fps}.")
+        self._predictor, self._locator = predictor, Locator(predictor, **locating)
+        self._fps, self._smooth, self._finish = fps, smooth, extras(camera, views, predictor.symmetry)
+        self.state = self.init()
 
-    linked = _link(frames)
-    blocks = iter(lambda: list(itertools.islice(linked, LAG_FRAMES)), [])
-    past: list[list[Row]] = []
+    def init(self) -> State:
+        """The state before the first frame."""
+        return State(0, None, following.Following(), linking.Links(), {})
+
+    def update(self, frame: Any, boxes: Any = None, ids: Any = None, *, time_s: float | None = None) -> Predictions:
+        """The objects in the next frame, which is an RGB array, a Pillow image or a path.
+
+        `boxes` has a row of x1, y1, x2, y2 for each object, and `ids` its track number. Without boxes the model finds
+        its objects, and without numbers it links them. `time_s` is when the frame was taken.
+        """
+        self.state, result = self.step(self.state, frame, boxes, ids, time_s=time_s)
+        return result
+
+    def step(
+        self, state: State, frame: Any, boxes: Any = None, ids: Any = None, *, time_s: float | None = None
+    ) -> tuple[State, Predictions]:
+        """As `update`, but from the given state to a new one."""
+        if time_s is None:
+            time_s = 0.0 if state.time_s is None else state.time_s + 1 / self._fps
+        if not math.isfinite(time_s):
+            raise InputError(f"`time_s` is a time in seconds, and cannot be {time_s}.")
+        locator, symmetry, followed = self._locator, self._predictor.symmetry, following.Following()
+        group, open_picture = next(crops.pictures(_frame_samples(frame, boxes, ids), locator.scale))
+        shot, picture = blank(group, state.frames, time_s), open_picture()
+        if locator.searches(group[0]):
+            followed = following.step(locator.detector, state.followed, picture, locator.detect_every)
+            job = locator.detected(shot, picture, followed.found)
+        else:
+            job = locator.given(shot, picture)
+        (shot,) = locator.answer([job])
+        links, shot = _link(state.links, shot, symmetry)
+        memories, rows = filtered(self._predictor, state.memories, shot) if self._smooth else ({}, shot.rows)
+        return State(state.frames + 1, time_s, followed, links, memories), Predictions(tuple(map(self._finish, rows)))
+
+
+def _frame_samples(frame: Any, boxes: Any, ids: Any) -> list[Sample]:
+    # One frame has too few boxes to guess their layout from.
+    sources = read_sources(frame, boxes, convention=Convention(box_format="xyxy"))
+    samples = sources.listed
+    if not sources.count or len({sample.entry for sample in samples}) > 1 or (boxes is None and len(samples) > 1):
+        raise InputError("`update` takes one frame at a time. For a video file or many pictures, use `predict`.")
+    if ids is not None:
+        numbers, count = np.asarray(ids).ravel(), sum(sample.box is not None for sample in samples)
+        if len(numbers) != count:
+            raise InputError(f"There are {count} boxes but {len(numbers)} ids. Give one id for each box.")
+        if count and (numbers.dtype.kind not in "iuf" or (numbers % 1 != 0).any()):
+            raise InputError(f"Ids must be whole numbers, not {numbers.tolist()}.")
+        # Trackers give -1 to a box that has no track yet.
+        tracks = [int(number) if number >= 0 else None for number in numbers]
+        samples = [replace(sample, track=track) for sample, track in zip(samples, tracks, strict=False)] or samples
+    given = [sample.track for sample in samples if sample.track is not None]
+    if len(set(given)) < len(given):
+        raise InputError(f"Two boxes of one frame have the same id, in {given}. Give each object its own.")
+    return samples
+
+
+def track(predictor: Predictor, shots: Iterable[Shot], *, smooth: bool = True) -> Iterator[list[Row]]:
+    """One video's rows, a list a frame, with their tracks numbered and smoothed, in constant memory."""
+
+    def link() -> Iterator[Shot]:
+        links = linking.Links()
+        for shot in shots:
+            links, linked = _link(links, shot, predictor.symmetry)
+            yield linked
+
+    return smoothed(predictor, link()) if smooth else (shot.rows for shot in link())
+
+
+def filtered(predictor: Predictor, memories: Memories, shot: Shot) -> tuple[Memories, list[Row]]:
+    """Rows that have their track numbers, each smoothed over the earlier frames."""
+    rows, time_s = list(shot.rows), shot.time_s or 0.0
+    kept = {number: old for number, old in memories.items() if 0 <= time_s - old.time_s < smoothing.INDEPENDENT_S}
+    for index, row in enumerate(rows):
+        if row.track is not None:
+            kept[row.track], view = smoothing.update(kept.get(row.track), _view(row, time_s), predictor.symmetry)
+            rows[index] = _row(predictor, row, view)
+    return kept, rows
+
+
+def smoothed(predictor: Predictor, shots: Iterable[Shot]) -> Iterator[list[Row]]:
+    """Rows that have their track numbers, each smoothed over a window of frames to both sides."""
+    upcoming, past = iter(shots), list[Shot]()
+    blocks = iter(lambda: list(itertools.islice(upcoming, LAG_FRAMES)), [])
     for present, future in itertools.pairwise(itertools.chain(blocks, [[]])):
-        smoothed = _smooth_tracks([*past, *present, *future])
-        for index, rows in enumerate(present, len(past)):
-            yield [row if row.track is None else answer(row, smoothed[row.track][index].copy()) for row in rows]
+        tracks: dict[int, dict[Row, View]] = defaultdict(dict)
+        for shot in (*past, *present, *future):
+            for row in shot.rows:
+                if row.track is not None:
+                    tracks[row.track][row] = _view(row, shot.time_s or 0.0)
+        answers: dict[Row, View] = {}
+        for number in {row.track for shot in present for row in shot.rows if row.track is not None}:
+            views = tracks[number]
+            answers.update(zip(views, smoothing.both_ways(list(views.values()), predictor.symmetry), strict=True))
+        for shot in present:
+            yield [_row(predictor, row, answers[row]) if row in answers else row for row in shot.rows]
         past = present
 
 
-def _smooth_tracks(window: list[list[Row]]) -> dict[int, np.ndarray]:
-    densities: dict[int, np.ndarray] = {}
-    for index, rows in enumerate(window):
-        for row in rows:
-            if row.track is not None:
-                if row.track not in densities:
-                    densities[row.track] = np.full((len(window), 360), np.nan)
-                densities[row.track][index] = row.density
-    return {number: smooth(track) for number, track in densities.items()}
+def smooth(densities: ArrayLike, times_s: Sequence[float] | None = None) -> np.ndarray:
+    """One object's density in each frame, given all frames. Shapes are (frames, 360), and NaN marks a missed frame.
+
+    Flips and jitter are mended, but a density that is repeated stays as it is. Without `times_s`, there are 25 frames
+    a second.
+    """
+    frames = np.nan_to_num(np.asarray(densities, float), nan=1 / 360)
+    if frames.ndim != 2 or frames.shape[1] != 360 or (times_s is not None and len(times_s) != len(frames)):
+        raise InputError(f"Give densities of shape (frames, 360), not {frames.shape}, and a time for each or for none.")
+    periods = (period for period in range(30, 360) if 360 % period == 0)
+    symmetry = 360 // next((p for p in periods if np.allclose(frames, np.roll(frames, p, 1), 1e-3, 1e-7)), 360)
+    views = []
+    for time_s, density in zip(np.arange(len(frames)) / FPS if times_s is None else times_s, frames, strict=True):
+        peak_deg = float(density.argmax())
+        confidences = np.array([smoothing.mass(density, peak_deg, symmetry), np.nan])
+        views.append(View(time_s, density, np.array([peak_deg, np.nan, np.nan]), confidences))
+    return np.array([view.density for view in smoothing.both_ways(views, symmetry)] if views else frames, np.float32)
 
 
-def _link(frames: Iterable[list[Row]]) -> Iterator[list[Row]]:
-    """Give each box the track whose expected place it overlaps most, best pairs first."""
-    tracks: dict[int, _Track] = {}
-    numbers = itertools.count()
-    for now, rows in enumerate(frames):
-        tracks = {number: track for number, track in tracks.items() if now - track.seen <= MAX_GAP_FRAMES + 1}
-        live = list(tracks)
-        objects = [index for index, row in enumerate(rows) if row.status == "ok"]
-        overlap = boxes.iou([rows[index].box for index in objects], [tracks[number].expected(now) for number in live])
-        matched = {}
-        while overlap.size and overlap.max() >= _MIN_OVERLAP:
-            which, whose = np.unravel_index(overlap.argmax(), overlap.shape)
-            matched[objects[which]] = live[whose]
-            tracks[live[whose]].update(rows[objects[which]].box, now)
-            overlap[which], overlap[:, whose] = 0, 0
-        for index in objects:
-            if index not in matched:
-                matched[index] = next(numbers)
-                tracks[matched[index]] = _Track(rows[index].box, now)
-        yield [replace(row, track=matched.get(index)) for index, row in enumerate(rows)]
+def _link(links: linking.Links, shot: Shot, symmetry: int) -> tuple[linking.Links, Shot]:
+    if shot.sight is None or shot.time_s is None:
+        return links, shot
+    links, rows = linking.link(links, shot.rows, shot.sight, shot.time_s, symmetry)
+    return links, shot._replace(rows=rows)
 
 
-class _Track:
-    """Where an object was last seen, and how fast it was moving, so that two that cross keep their numbers."""
+def _view(row: Row, time_s: float) -> View:
+    angles_deg, confidences = (row.azimuth, row.elevation, row.roll), (row.confidence, row.rotation_confidence)
+    return View(time_s, row.density, np.array(angles_deg), np.array(confidences))
 
-    def __init__(self, box: Box, now: int) -> None:
-        self.box, self.seen = np.array(box, float), now
-        self.velocity = np.zeros(2)
 
-    def expected(self, now: int) -> np.ndarray:
-        return self.box + np.tile(self.velocity * (now - self.seen), 2)
-
-    def update(self, box: Box, now: int) -> None:
-        moved = (np.array(box) - self.box).reshape(2, 2).mean(axis=0) / (now - self.seen)
-        self.velocity += 0.3 * (moved - self.velocity)
-        self.box, self.seen = np.array(box, float), now
+def _row(predictor: Predictor, row: Row, view: View) -> Row:
+    """The row with a smoothed answer, and the rival that its density now has."""
+    symmetry, candidates_deg = predictor.symmetry, getattr(predictor, "candidates_deg", None)
+    (azimuth, elevation, roll), (confidence, rotation_confidence) = view.angles_deg.tolist(), view.confidences.tolist()
+    points_deg = circle.GRID_DEG[: 360 // symmetry] if candidates_deg is None else np.asarray(candidates_deg)
+    if candidates_deg is not None:
+        azimuth = float(points_deg[circle.distance(points_deg, azimuth, symmetry=symmetry).argmin()])
+    heights = view.density[points_deg.round().astype(int) % 360]
+    away_deg = circle.distance(points_deg, azimuth, symmetry=symmetry)
+    is_peak = (heights > np.roll(heights, 1)) & (heights >= np.roll(heights, -1))
+    rivals = is_peak & (away_deg >= maximiser.RIVAL_GAP * 360 / symmetry)
+    # With a single peak, the rival is the flipped view.
+    rival_deg = float(points_deg[np.argmax(np.where(rivals, heights, -1) if rivals.any() else away_deg)])
+    return replace(
+        row,
+        azimuth=azimuth % (360 / symmetry),
+        elevation=elevation,
+        roll=roll,
+        confidence=confidence,
+        rotation_confidence=rotation_confidence,
+        density=view.density,
+        runner_up=rival_deg,
+        runner_up_mass=smoothing.mass(view.density, rival_deg, symmetry),
+    )

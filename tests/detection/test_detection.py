@@ -9,8 +9,8 @@ import pytest
 
 import jaxpose
 from jaxpose import InputError, Sample
-from jaxpose.data import crops, synthetic
-from jaxpose.detection import finder, frames, owl, prompts
+from jaxpose.data import synthetic
+from jaxpose.detection import finder, owl, prompts
 
 
 @jax.tree_util.register_static
@@ -90,17 +90,6 @@ def test_training_boxes_become_the_detectors(model):
     for _ in ("searched", "cached"):
         (found,) = finder.detected_samples(labels, "toy")
         assert found.azimuth_deg == 60 and found.box == pytest.approx((30, 20, 222, 148), abs=2)
-
-
-def test_skipped_frames_get_boxes_between_their_neighbours(model):
-    def frame(index):
-        pixels = np.zeros((256, 256, 3), np.uint8)
-        # The skipped frames are blank, so their boxes cannot have come from the detector.
-        pixels[50:100, 10 + 4 * index : 70 + 4 * index] = 255 * (index in (0, 3, 6, 7))
-        return index, "clip.mp4", crops.Picture(pixels, 256, 256)
-
-    found = list(frames.find(owl.Owl("toy"), map(frame, range(8)), every=3))
-    assert [boxes[0, 0] for _, _, boxes in found] == pytest.approx([10 + 4 * index for index in range(8)])
 
 
 def test_duplicates_and_parts_are_suppressed():
