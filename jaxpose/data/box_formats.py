@@ -15,6 +15,7 @@ from jaxpose.records.samples import Box
 
 _YOLO_LINE = "class, centre x, centre y, width and height as fractions, and maybe a score and a track id"
 _KITTI_CLASSES = ("car", "van", "truck", "pedestrian", "person_sitting", "cyclist", "tram", "misc")
+_CLASS_KEYS = ("category_id", "class_id", "class", "cls", "category", "label", "category_name", "class_name")
 _NAME_FILES = ("classes.txt", "obj.names", "data.yaml", "dataset.yaml")
 
 
@@ -67,24 +68,27 @@ def _read_coco(path: Path, reading: Reading) -> BoxFile:
     content: Any = spreadsheet.parse_json(files.read_text(path), path)
     found: dict[Key, list[Detection]] = {}
     names: dict[Class, str] = {}
-    with reading.guard(path, "COCO results: a list of records with image_id and bbox"):
+    with reading.guard(path, expected := "COCO results: a list of records with image_id and bbox"):
         whole = content if isinstance(content, dict) else {"annotations": content}
         pictures = {_whole(entry["id"]): entry["file_name"] for entry in whole.get("images", [])}
         names |= {_whole(entry["id"]): str(entry["name"]) for entry in whole.get("categories", [])}
         for number, record in enumerate(whole["annotations"], 1):
-            origin = f"{path}, record {number}"
-            name = record.get("file_name") or (pictures[_whole(record["image_id"])] if pictures else record["image_id"])
-            category = _whole(record.get("category_id"))
-            if written := next(filter(None, map(record.get, ("category_name", "category", "label", "name"))), None):
-                names.setdefault(category := _whole(written) if category is None else category, str(written))
-            # Without a class, this record would pass for the model's, where its key is only misspelt.
-            elif category is None and (odd := next((key for key in record if "cat" in key.lower()), None)):
-                raise ValueError(f"record {number} has {odd!r} but no category_id")
-            score = None if record.get("score") is None else float(record["score"])
-            track = None if record.get("track_id") is None else track_id(float(record["track_id"]))
-            detection = Detection(box_rules.corners(_four(record["bbox"])), score, category, track, origin)
-            found.setdefault(_key(name), []).append(detection)
+            with reading.guard(origin := f"{path}, record {number}", expected):
+                name = record.get("file_name") or record["image_id"]
+                name = pictures[_whole(name)] if pictures and not record.get("file_name") else name
+                found.setdefault(_key(name), []).append(_coco_detection(record, names, origin))
     return BoxFile(found, Classes(names, COCO_IDS), Convention(box_format="xywh"))
+
+
+def _coco_detection(record: dict[str, Any], names: dict[Class, str], origin: str) -> Detection:
+    """A name that the record gives its class is added to `names`."""
+    given = [_whole(record[key]) for key in _CLASS_KEYS if record.get(key) is not None]
+    if given and (name := next((value for value in given if isinstance(value, str)), None)):
+        names.setdefault(given[0], name)
+    score = None if record.get("score") is None else float(record["score"])
+    track = None if record.get("track_id") is None else track_id(float(record["track_id"]))
+    category = None if not given else given[0] if isinstance(given[0], str) else int(given[0])
+    return Detection(box_rules.corners(_four(record["bbox"])), score, category, track, origin)
 
 
 def _four(values: Any) -> list[Any]:

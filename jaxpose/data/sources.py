@@ -27,10 +27,14 @@ _PICTURES = "pictures"
 class Labelled(list[Sample]):
     """Checked samples. A model records their `kinds`, to tell later which data its convention describes."""
 
-    def __init__(self, samples: Iterable[Sample], reading: Reading) -> None:
-        super().__init__(samples)
-        self.kinds = sorted(reading.kinds)
-        _report(reading)
+    kinds: list[str]
+
+
+def _checked(paths: Any, reading: Reading) -> Labelled:
+    samples = Labelled(gather(paths, reading))
+    samples.kinds = sorted(reading.kinds)
+    _report(reading)
+    return samples
 
 
 def read_labelled(
@@ -53,7 +57,7 @@ def read_labelled(
     """
     convention = convention or Convention()
     reading = Reading(True, split, default_split, category, default_category, format, convention, mixed, background)
-    return Labelled(gather(paths, reading), reading)
+    return _checked(paths, reading)
 
 
 def gather(
@@ -114,7 +118,7 @@ def label(
         replace(sample, azimuth_deg=azimuth, elevation_deg=elevation, roll_deg=roll, instance=name)
         for sample, azimuth, elevation, roll, name in zip(samples, angles, elevations, rolls, names, strict=True)
     ]
-    return Labelled(gather(labelled, reading), reading)
+    return _checked(labelled, reading)
 
 
 def _one_each(what: str, given: Any, dtype: type, count: int) -> list[Any]:

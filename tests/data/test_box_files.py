@@ -1,12 +1,15 @@
 """The boxes of the user's own detector, for toy cars."""
 
+import csv
 import json
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image
+from typer.testing import CliRunner
 
+from jaxpose.cli import app
 from jaxpose.data import box_classes, box_rules, synthetic, video
 from jaxpose.data.convention import Convention
 from jaxpose.data.sources import read_sources
@@ -115,6 +118,7 @@ def test_a_model_of_any_object_takes_every_class_or_the_named_one():
 def test_json_has_cocos_ids_unless_it_names_its_classes():
     assert found(coco({}, {"image_id": "img_2", "category_id": 1})) == [BOX, None, None]
     assert found(coco({"category_id": 18})) == found(coco({"category_name": "dog"})) == found(coco()) == [None] * 3
+    assert found(coco({"category_id": None, "label": "person"})) == [None] * 3
     with pytest.raises(InputError, match="no names"):
         read(coco({}, {"category_id": 0}))
 
@@ -226,3 +230,16 @@ def test_a_huge_box_costs_only_its_row(pixels, box):
     assert {sample.box for sample in others} == {BOX}
     with pytest.raises(InputError, match="far beyond the 100 x 50 picture"):
         box_rules.check(huge.box, (100, 50))
+
+
+def test_the_command_line_answers_for_the_models_class_alone(tiny_model):
+    tiny_model.save("model.safetensors")
+    records = [
+        {"track_id": 4},
+        {"image_id": "img_2", "category_id": 1},
+        {"image_id": "img_3", "bbox": [0, 0, 1e308, 9]},
+    ]
+    command = f"predict model.safetensors photos --boxes {coco(*records)} --category car"
+    result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
+    rows = [(row["status"], row["x1"], row["track"]) for row in csv.DictReader(result.stdout.splitlines())]
+    assert rows == [("ok", "40.0", "4"), ("no_object", "", ""), ("error", "", "")]

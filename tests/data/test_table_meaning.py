@@ -251,6 +251,16 @@ def test_a_workbook_reads_like_its_table():
         read_labelled("labels.xlsx")
 
 
+def test_a_training_table_that_is_a_workbook_or_unreadable_never_gives_way_to_the_test_table():
+    table("test.csv", azimuth=90)
+    book = Path(workbook({"labels": rows()})).rename("train.xlsx")
+    assert values(read_labelled(".")) == ANGLES
+    book.unlink()
+    Path("train.csv").write_text("image,azimuth", "utf-16")
+    with pytest.raises(InputError, match=r"train\.csv is in UTF-16"):
+        read_labelled(".")
+
+
 def test_elevation_and_roll_in_any_rows_and_either_unit():
     samples = read_labelled(
         table(elevation=[20, "", "NA", -90], roll=[-5, 350, "", 180]), convention=Convention(zero=9)
@@ -271,6 +281,7 @@ def test_elevation_and_roll_in_any_rows_and_either_unit():
         {"elevation": [312, 1250, 87, 455]},
         {"elevation": 350},
         {"elevation": [1.2, 1.65]},
+        {"azimuth": [f"{angle}°" for angle in ANGLES], "elevation": 1.5},
         {"elevation": ["12 m", "30 m"]},
         {"elevation": ["low", "high"]},
         {"elevation": [1, 2, 3]},

@@ -21,6 +21,7 @@ OWN_CONVENTION = "jaxpose"
 _COLUMNS = ("image", "frame", "azimuth", "elevation", "roll", "instance", "category", "difficult", "split", "track")
 _OTHER_USED = ("trackid", "yaw", "pitch", "spread", "confidence", "score")
 _OURS = Convention(unit="degrees", box_format="xyxy", box_unit="pixels")
+_RESULT_START = ["image", *table_boxes.CORNERS, "azimuth", "confidence", "status"]
 _STATUSES = {"ok", "no_object", "error", ""}
 _TRAINING_NAMES = ("train", "training", "trainval")
 _FLAGS = dict.fromkeys(("true", "yes", "y", "x", "wahr", "vrai"), True)
@@ -76,8 +77,10 @@ def _tables_in(folder: Path) -> list[Path]:
     # While a workbook is open, Excel keeps a lock file beside it.
     paths = [path for path in files.with_suffix(folder, {".csv", ".tsv", *workbook.SUFFIXES}) if path.name[:2] != "~$"]
     tables = [path for path in paths if spreadsheet.has_header(path)]
-    # A workbook beside text tables is most likely what they were saved from.
-    return [path for path in tables if path.suffix.lower() not in workbook.SUFFIXES] or tables
+    texts = [path for path in tables if path.suffix.lower() not in workbook.SUFFIXES]
+    # A workbook beside text tables is most likely what they were saved from, unless it is a part that they lack.
+    lacking = {"train", *TEST_NAMES} - {path.stem.casefold() for path in texts}
+    return [path for path in tables if not texts or path in texts or path.stem.casefold() in lacking]
 
 
 def _read_folder(folder: Path, reading: Reading) -> Iterator[Sample]:
@@ -125,13 +128,11 @@ def _without_convention_if_ours(sheet: Sheet, rows: Rows, path: Path, reading: R
             reading.notes.append(f"{path} was written by jaxpose, so the stated convention does not apply to it.")
         return replace(reading, convention=_OURS)
     # Results with columns deleted look like a user's own table, so the user has the last word.
-    is_like_results = {"confidence", "status", *table_boxes.CORNERS} <= columns and all(
-        cells["status"].casefold() in _STATUSES and not abs(labels.number(cells["confidence"] or "0")) > 1
+    is_like_results = sheet.columns[: len(_RESULT_START)] == _RESULT_START and all(
+        cells["status"].casefold() in _STATUSES and 0 <= labels.number(cells["confidence"] or "0") <= 1
         for cells in rows.values()
     )
-    is_like_results = is_like_results and any(math.isfinite(labels.number(row["confidence"])) for row in rows.values())
-    has_our_order = sheet.columns[:6] == ["image", *table_boxes.CORNERS, "azimuth"]
-    return replace(reading, convention=_OURS) if is_like_results and has_our_order and not is_stated else reading
+    return replace(reading, convention=_OURS) if is_like_results and not is_stated else reading
 
 
 def _of_split(sheet: Sheet, rows: Rows, path: Path, reading: Reading) -> Rows:
@@ -145,6 +146,8 @@ def _of_split(sheet: Sheet, rows: Rows, path: Path, reading: Reading) -> Rows:
         chosen = None if is_this_file else reading.choose_split(path, parts)
         return {origin: cells for origin, cells in rows.items() if chosen in (None, part_of[origin])}
     if not held_out or not reading.default_split:
+        if len(parts) > 1 and reading.default_split:
+            reading.notes.append(f"{path}: reading every row, as no split is named test. Choose one with `split=NAME`.")
         return rows
     if reading.default_split == "train":
         unwanted = set(held_out)

@@ -108,7 +108,9 @@ def _read_tilts(
         if len(strays) < len(texts) / 4:
             reason = ""
     else:
-        doubt = _doubt(name, sheet, [numbers[origin] for origin in angles], convention) if not named_unit else ""
+        # A unit in the azimuth's heading says nothing of whether this column holds angles.
+        has_unit = bool(reading.convention.unit) or convention.unit == "radians"
+        doubt = "" if named_unit else _doubt(name, sheet, [numbers[origin] for origin in angles], has_unit=has_unit)
         reason = doubt and f"{doubt}. If it is an angle, head it {name} (deg) or {name} (rad)"
     if reason and texts:
         reading.notes.append(f"{path}: the {name} column is not learned, as {reason}.")
@@ -121,11 +123,11 @@ def _read_tilts(
     return angles
 
 
-def _doubt(name: str, sheet: Sheet, values: list[float], convention: Convention) -> str:
+def _doubt(name: str, sheet: Sheet, values: list[float], *, has_unit: bool) -> str:
     """Why numbers that are in range may still be no angles."""
     if name == "elevation" and (sheet.units[name] or not _PLACE_COLUMNS.isdisjoint(sheet.columns)):
         return "it seems to be a height"
-    if convention.unit:
+    if has_unit:
         return ""
     if angle_rules.looks_like_classes(values) and min(values) >= 0:
         return "its numbers seem to count something"
