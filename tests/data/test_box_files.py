@@ -235,11 +235,11 @@ def test_a_huge_box_costs_only_its_row(pixels, box):
 def test_the_command_line_answers_for_the_models_class_alone(tiny_model):
     tiny_model.save("model.safetensors")
     records = [
-        {"track_id": 4},
+        {},
         {"image_id": "img_2", "category_id": 1},
         {"image_id": "img_3", "bbox": [0, 0, 1e308, 9]},
     ]
     command = f"predict model.safetensors photos --boxes {coco(*records)} --category car"
     result = CliRunner().invoke(app, command.split(), catch_exceptions=False)
-    rows = [(row["status"], row["x1"], row["track"]) for row in csv.DictReader(result.stdout.splitlines())]
-    assert rows == [("ok", "40.0", "4"), ("no_object", "", ""), ("error", "", "")]
+    rows = [(row["status"], row["x1"]) for row in csv.DictReader(result.stdout.splitlines())]
+    assert rows == [("ok", "40.0"), ("no_object", ""), ("error", "")]

@@ -174,7 +174,7 @@ def test_categories_and_splits(write):
     assert [s.azimuth_deg for s in read_labelled(path, category="CAR", split="all")] == [10, 20]
     assert [s.azimuth_deg for s in read_labelled(path, default_category="car", split="test")] == [20]
     with pytest.raises(InputError, match=r"no category named cow. It has: bus, car"):
-        read_labelled(path, category="cow")
+        read_labelled(path, category="cow", split="all")
     assert len(read_labelled(write(CLEAN), category="cow")) == 2
     with pytest.raises(InputError, match="no split named test"):
         read_labelled(write(CLEAN), split="test")
