@@ -183,7 +183,7 @@ def config(source: str) -> dict[str, Any]:
         raise InputError(f"{path} is not a model's configuration ({error}). Delete it and fetch it again.") from error
 
 
-def read(source: str, *, size: str = "") -> dict[str, np.ndarray]:
+def read(source: str) -> dict[str, np.ndarray]:
     """A model's arrays, under the names that its publisher gave them."""
     return _load(locate(source))
 

@@ -1,20 +1,26 @@
 import csv
-import functools
+import dataclasses
 import io
 import json
+import math
 import os
+import re
 import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
+import typer
 from PIL import Image
 from typer.testing import CliRunner
 
 from jaxpose import metrics
-from jaxpose.cli import app, demo
+from jaxpose.cli import app
 from jaxpose.data import synthetic, video
+from jaxpose.report.drawings import Drawings
+from jaxpose.runtime.outputs import claimed
 
 ANGLES = range(0, 360, 30)
 
@@ -107,12 +113,70 @@ def test_resume_finishes_the_table_and_the_drawings():
     assert drawn() == ["0-2.pose.jpg", "0-3.pose.jpg"]
 
 
+def test_a_rerun_replaces_only_its_own_unchanged_output(monkeypatch):
+    command = "predict {0}/model.safetensors {0}/cars/0.png --out {0}/found.csv --draw {0}/drawn"
+    jaxpose(command.format("."))
+    with monkeypatch.context() as patch:
+        patch.chdir("cars")
+        jaxpose(command.format(".."))
+    for path in map(Path, ("found.csv", "drawn/0.pose.jpg")):
+        path.write_bytes(path.read_bytes() + b"\n")
+        before = snapshot()
+        assert path.name in jaxpose(command.format("."), 2).stderr
+        assert snapshot() == before
+        jaxpose(command.format(".") + " --overwrite")
+    with claimed(Path("found.csv")):
+        assert "Another run" in jaxpose(command.format("."), 2).stderr
+    Path("cars/0.png").write_text("torn")
+    before = snapshot()
+    assert "Every input failed" in jaxpose(command.format("."), 1).stderr
+    assert snapshot() == before
+
+
+def test_resume_refuses_another_model_or_other_options(tiny_model):
+    dataclasses.replace(tiny_model, calibration=jax.tree.map(lambda x: x / 2, tiny_model.calibration)).save("other")
+    Path("boxes.csv").write_text("image,x1,y1,x2,y2\ncars/0.png,5,5,90,90\n")
+    jaxpose("predict model.safetensors cars/0.png --out found.csv --views 4")
+    before = snapshot()
+    for arguments, cause in {
+        "other cars/0.png --views 4": "the model",
+        "model.safetensors cars/0.png --views 8": "--views",
+        "model.safetensors cars/0.png --views 4 --no-smooth": "--smooth",
+        "model.safetensors boxes.csv --views 4": "the given boxes",
+        "model.safetensors cars/30.png --views 4": "other inputs",
+    }.items():
+        assert cause in jaxpose(f"predict {arguments} --out found.csv --resume", 2).stderr
+    assert snapshot() == before
+
+
+def test_a_camera_gives_headings_and_kitti_files():
+    Path("own.csv").write_text("image,category\ncars/90.png,car\n")
+    Path("calib").mkdir()
+    Path("calib/90.txt").write_text("P2: 90 0 6 0 0 90 64 0 0 0 1 0\n")
+    (row,) = rows_of(jaxpose("predict model.safetensors own.csv --camera 90,90,6,64").stdout)
+    assert float(row["heading"]) == pytest.approx(float(row["azimuth"]) + 45, abs=0.011)
+    command = "predict model.safetensors own.csv --category car --camera calib --out-format kitti --out"
+    for _ in range(2):
+        jaxpose(f"{command} results")
+    kind, *numbers = Path("results/90.txt").read_text().split()
+    assert (kind, len(numbers)) == ("Car", 15)
+    assert math.degrees(float(numbers[13])) % 360 == pytest.approx(float(row["heading"]) + 90, abs=0.02)
+    assert "is an input" in jaxpose(f"{command} calib --overwrite", 2).stderr
+
+
+def test_a_category_names_what_to_find(monkeypatch, tiny_model):
+    asked = []
+    monkeypatch.setattr(type(tiny_model), "stream", lambda self, samples, **options: asked.append(options) or [])
+    jaxpose("predict model.safetensors cars --category dog --no-smooth --tiles")
+    assert asked == [{"category": "dog", "primary": False, "smooth": False, "tiles": True}]
+
+
 def test_drawings_inside_the_source_folder_do_not_become_inputs():
     for _ in range(2):
         assert len(rows_of(jaxpose("predict model.safetensors . --draw drawn").stdout)) == len(drawn()) == len(ANGLES)
 
 
-def test_video_gets_frames_tracks_and_an_annotated_copy():
+def test_video_gets_frames_tracks_and_an_annotated_copy_that_ctrl_c_leaves_whole(monkeypatch):
     with video.Writer(Path("turn.mp4"), 12) as writer:
         for frame in range(6):
             writer.write(synthetic.render(6, 80 + 4 * frame))
@@ -123,6 +187,15 @@ def test_video_gets_frames_tracks_and_an_annotated_copy():
     assert drawn() == ["turn.pose.mp4"]
     assert len(list(video.frames(Path("drawn/turn.pose.mp4")))) == 6
     assert video.describe(Path("drawn/turn.pose.mp4")).fps == 12
+
+    def interrupt(self, rows, write=Drawings.write):
+        write(self, rows)
+        raise KeyboardInterrupt
+
+    before = snapshot()
+    monkeypatch.setattr(Drawings, "write", interrupt)
+    jaxpose("predict model.safetensors turn.mp4 --draw drawn", 130)
+    assert snapshot() == before
 
 
 def test_boxes_from_another_detector():
@@ -139,7 +212,8 @@ def test_boxes_from_another_detector():
 
 
 def test_only_the_leading_host_writes(monkeypatch, quick):
-    monkeypatch.setattr("jaxpose.cli.commands.start_host", lambda distributed: not distributed)
+    for name in ("fit", "predict", "evaluate"):
+        monkeypatch.setattr(f"jaxpose.cli.commands.{name}.start_host", lambda distributed: not distributed)
     before = snapshot()
     for command in (
         f"fit cars.csv --out new.safetensors {quick}",
@@ -166,7 +240,7 @@ def test_inspect_never_replaces_a_file_or_adds_to_the_data(monkeypatch, tmp_path
     ("command", "message"),
     [
         ("fit cars.csv --out cars.csv", "is an input"),
-        ("fit cars.csv --out cars/0.png", "not a model"),
+        ("fit cars.csv --out cars/0.png", "so it stays"),
         ("fit cars.csv --out cars", "is a folder"),
         ("fit cars.csv --out m --set seed=1", "no setting 'seed'"),
         ("fit cars.csv --out m --set mirror", "KEY=VALUE"),
@@ -180,7 +254,12 @@ def test_inspect_never_replaces_a_file_or_adds_to_the_data(monkeypatch, tmp_path
         ("predict model.safetensors cars --views 5", "4 or 8"),
         ("predict model.safetensors cars --out x.csv --draw x.csv", "Two outputs"),
         ("predict model.safetensors cars --draw cars.csv", "not a folder"),
-        ("predict model.safetensors cars --out cars.csv --detect", "no category"),
+        ("predict model.safetensors cars --out new.csv --detect", "--category NAME"),
+        ("predict model.safetensors cars --out cars.csv", "--overwrite"),
+        ("predict model.safetensors cars.csv --out cars.csv --overwrite", "is an input"),
+        ("predict model.safetensors cars --out new.csv --camera 1,2,3", "fx,fy,cx,cy"),
+        ("predict model.safetensors cars --out-format kitti", "--out DIR"),
+        ("predict model.safetensors cars --out new --out-format kitti", "--category NAME"),
         ("predict cars.csv cars", "not a jaxpose model"),
         ("evaluate model.safetensors cars.csv --report cars.csv", ".html"),
         ("inspect cars.csv --sheet cars/0.png", "is an input"),
@@ -196,20 +275,22 @@ def test_a_wrong_call_gets_one_message_and_writes_nothing(command, message):
     assert snapshot() == before
 
 
-def test_demo(tiny_backbone, monkeypatch):
-    monkeypatch.setattr(demo, "fit", functools.partial(demo.fit, copies=0, dtype="float32"))
-    result = jaxpose(f"demo --backbone {tiny_backbone}")
-    assert "synthetic" in result.stdout and "median error" in result.stdout
-    assert Image.open("jaxpose-demo/toy-cars.png").width > 1000
-    assert len(rows_of(Path("jaxpose-demo/toy-cars/test.csv").read_text())) == 52
-
-
 def run_python(*arguments, **options):
     command = [sys.executable, "-X", "importtime", "-m", "jaxpose", *arguments]
     environment = {name: value for name, value in os.environ.items() if name != "JAX_COMPILATION_CACHE_DIR"}
     result = subprocess.run(command, stderr=subprocess.PIPE, text=True, env=environment, check=False, **options)
     imported = {line.split("|")[-1].strip() for line in result.stderr.splitlines() if line.startswith("import time")}
     return result, imported
+
+
+def test_version_and_help():
+    assert re.fullmatch(r"jaxpose \d+\.\d+\S*\n", jaxpose("--version").stdout)
+    for name, command in typer.main.get_command(app).commands.items():
+        text = jaxpose(f"{name} --help").stdout
+        assert f"Examples:\n    jaxpose {name}" in text
+        assert not re.search(r"<\w|[{}]", text)
+        for example in re.findall(f"(?m)^    jaxpose {name}(.*)", text):
+            command.make_context(name, example.split())
 
 
 def test_help_imports_nothing_heavy():

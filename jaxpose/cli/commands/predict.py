@@ -29,7 +29,7 @@ def predict(
     views: Annotated[int | None, Option(metavar="4|8", help="Add a view name, such as front-left.")] = None,
     camera: Annotated[
         str | None,
-        Option(metavar="FILE|fx,fy,cx,cy", help="Add the heading. Takes KITTI's and OpenCV's calibration files."),
+        Option(metavar="FILE|fx,fy,cx,cy", help="Add the heading. Takes a KITTI or OpenCV file, or a folder."),
     ] = None,
     overwrite: Overwrite = False,
     resume: Annotated[bool, Option("--resume", help="Continue the file that a stopped run left at --out.")] = False,
@@ -41,12 +41,12 @@ def predict(
         float | None, Option(metavar="SCORE", min=0, max=1, help="The lowest detection score to keep.")
     ] = None,
     detect_every: Annotated[
-        int | None, Option(metavar="N", min=1, help="In video, run the detector on every Nth frame.")
+        int | None, Option(metavar="N", min=1, help="In video, search at least one frame in N.")
     ] = None,
     tiles: Annotated[
         bool, Option("--tiles", help="Also search large pictures piece by piece, for small objects. It is slower.")
     ] = False,
-    smooth: Annotated[bool, Option(help="In video, follow each object and smooth its angles.")] = True,
+    smooth: Annotated[bool, Option(help="In video, smooth each object's angles.")] = True,
     backbone: Backbone = None,
     distributed: Distributed = False,
     reading: DataOptions,
@@ -68,7 +68,7 @@ def predict(
     options: dict[str, Any] = {"category": category, "detect": detect, "primary": primary, "threshold": threshold}
     options |= {
         "detect_every": detect_every,
-        "tiles": tiles or None,
+        "tiles": tiles,
         "smooth": smooth,
         "camera": camera,
         "views": views,
