@@ -98,3 +98,17 @@ def pretrained(missing_peer):
             missing_peer(str(error))
 
     return fetch
+
+
+@pytest.fixture(scope="session")
+def assert_gradient():
+    """Compare a function's gradient with a central difference along it."""
+
+    def check(function, point, step=0.1):
+        both = jax.jit(jax.value_and_grad(function))
+        gradient = both(point)[1]
+        move = step * gradient / np.abs(gradient).max()
+        change = (both(point + move)[0] - both(point - move)[0]) / 2
+        assert change == pytest.approx(float(np.vdot(gradient, move)), rel=0.1)
+
+    return check

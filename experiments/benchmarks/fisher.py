@@ -14,12 +14,12 @@ from threadpoolctl import threadpool_limits
 from experiments.benchmarks import vlfeat
 from experiments.benchmarks.harness import Case
 from experiments.benchmarks.pyramids import car_crops, fitted_encoder, pyramids
-from jaxpose.methods.dense import DenseMethod, Encoder
+from jaxpose.methods.dense import Codes, Dense
 
 CROPS = 256
 
 
-def vlfeat_pyramid(method: DenseMethod, encoder: Encoder, crop: np.ndarray) -> np.ndarray:
+def vlfeat_pyramid(method: Dense, encoder: Codes, crop: np.ndarray) -> np.ndarray:
     """The same features by VLFeat at its best: the flat window, and each fine cell encoded once."""
     level = Image.fromarray(cv2.cvtColor(crop.astype(np.float32), cv2.COLOR_RGB2GRAY))
     found = []

@@ -11,7 +11,7 @@ import torch
 from experiments.benchmarks import torch_peer
 from experiments.benchmarks.harness import Case
 from jaxpose.data import synthetic
-from jaxpose.methods.vit import load_dinov2
+from jaxpose.methods.patches import load_dinov2
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.runtime import batching, devices
 

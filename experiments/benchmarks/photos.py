@@ -76,7 +76,7 @@ def cases(data: Path | None) -> Iterator[Case]:
     with tempfile.TemporaryDirectory() as folder:
         train = toy_files(Path(folder), range(3), 12)
         model = jaxpose.fit(train, category="car", copies=0)
-        pose = Ridge(model.method.crop_size(1, 1), getattr(torch, fast_dtype()))
+        pose = Ridge(model.predictor.framing(1, 1)[:2], getattr(torch, fast_dtype()))
         peer = Peer(pose.fit([sample.image for sample in train], [sample.azimuth_deg for sample in train]))
         samples = read_labelled([data / "pascal3d/car-val.csv"]) if data else toy_files(Path(folder), range(3, 11), 16)
         files = list(dict.fromkeys(sample.image for sample in samples))[:PHOTOS]

@@ -1,5 +1,6 @@
 """The inputs of the Fisher, mixture and SVM benchmarks: car crops, and their pyramids with the paper's settings."""
 
+import dataclasses
 import functools
 from pathlib import Path
 from typing import cast
@@ -10,9 +11,8 @@ import numpy as np
 from jaxpose import methods
 from jaxpose.data import crops, images, synthetic
 from jaxpose.data.sources import read_labelled
-from jaxpose.methods.base import Params
-from jaxpose.methods.dense import Encoder
-from jaxpose.methods.fisher import Fisher
+from jaxpose.methods.dense import Codes, Fisher
+from jaxpose.methods.parts import Params
 from jaxpose.runtime import batching, devices
 from jaxpose.training import copies
 
@@ -21,16 +21,17 @@ def car_crops(data: Path | None, count: int) -> tuple[Fisher, np.ndarray, np.nda
     """The method, up to `count` crops at its size, and their azimuths."""
     samples = read_labelled(data / "epfl-cars" / "train.csv") if data else synthetic.turntable(range(8), count // 8)
     samples = samples[:: max(1, len(samples) // count)][:count]
-    method = cast(Fisher, copies.adapt(methods.configure("fisher", preset="paper"), samples))
-    pixels = np.stack([crops.resize(images.load(sample.image), method.crop_size(1, 1)) for sample in samples])
+    method = cast(Fisher, copies.adapt(methods.configure("fisher", preset="paper"), samples).encoder)
+    pixels = np.stack([crops.resize(images.load(sample.image), method.framing(1, 1)[:2]) for sample in samples])
     return method, pixels, np.array([sample.azimuth_deg for sample in samples], np.float32)
 
 
-def fitted_encoder(method: Fisher, pixels: np.ndarray) -> Encoder:
-    return method.fit_encoder(None, lambda count: pixels[:: max(1, len(pixels) // count)], jax.random.key(0))
+def fitted_encoder(method: Fisher, pixels: np.ndarray) -> Codes:
+    return method.fit(Params(), lambda count: pixels[:: max(1, len(pixels) // count)], jax.random.key(0))
 
 
-def pyramids(method: Fisher, encoder: Encoder, pixels: np.ndarray) -> list[np.ndarray]:
+def pyramids(method: Fisher, encoder: Codes, pixels: np.ndarray) -> list[np.ndarray]:
     """In the batches that `fit` uses."""
-    encode = functools.partial(devices.spread(copies._features, 1), method, devices.replicate(Params(encoder=encoder)))
+    whole = dataclasses.replace(methods.configure("fisher"), encoder=method)
+    encode = functools.partial(devices.spread(copies.stored, 1), whole, devices.replicate(Params(encoder=encoder)))
     return next(batching.in_batches(encode, [(None, list(pixels))], batching.batch_sizes(heavy=method.heavy)[-1:]))[1]

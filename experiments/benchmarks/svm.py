@@ -1,20 +1,20 @@
 """From stored Fisher pyramids to the weights of 36 SVMs with suppression, beside scikit-learn."""
 
-import dataclasses
 import os
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import jax
 import numpy as np
 from sklearn.svm import SVC, LinearSVC
 
 from experiments.benchmarks.harness import Case
 from experiments.benchmarks.pyramids import car_crops, fitted_encoder, pyramids
-from jaxpose.heads import svm
-from jaxpose.methods.base import Labels, Params
-from jaxpose.methods.dual import LinearHead
+from jaxpose import circle
+from jaxpose.heads.linear import LinearHead
+from jaxpose.methods.linear import Bins
+from jaxpose.methods.parts import Params
+from jaxpose.records.labels import Labels
 from jaxpose.training.store import FeatureStore
 
 SAMPLES = 1032
@@ -26,13 +26,13 @@ LIBLINEAR = "LinearSVC, one bin timed and scaled to 36 spread perfectly over the
 
 def cases(data: Path | None) -> Iterator[Case]:
     method, crops, azimuth_deg = car_crops(data, SAMPLES)
-    method, count, cores = dataclasses.replace(method, bins=BINS), len(crops), len(os.sched_getaffinity(0))
+    bins, count, cores = Bins(bins=BINS), len(crops), len(os.sched_getaffinity(0))
     features = np.stack(pyramids(method, fitted_encoder(method, crops), crops))
     store = FeatureStore(features[0], count)
     for row in features:
         store.append(row)
-    labels = Labels(np.arange(count), azimuth_deg, np.zeros(count), np.full(count, -1))
-    targets = np.asarray(svm.targets(azimuth_deg, BINS, suppression_deg=method.suppression_deg)).T
+    labels = Labels(np.arange(count), circle.Circle().angles(azimuth_deg), np.zeros(count), np.full(count, -1))
+    targets = bins.targets(labels).T
     # Ours centres and scales as it goes. The peers get that done for them.
     standard = features.astype(np.float32)
     mean = standard.mean(axis=0)
@@ -42,7 +42,7 @@ def cases(data: Path | None) -> Iterator[Case]:
     del features
 
     def ours() -> LinearHead:
-        return method.learner(Params(), store, jax.random.key(0)).fit(labels, STRENGTH)
+        return bins.learner(Params(), store).fit(labels, STRENGTH).head
 
     def liblinear() -> np.ndarray:
         kept = targets[0] != 0

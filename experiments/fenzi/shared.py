@@ -39,8 +39,7 @@ def fit(arguments: argparse.Namespace, samples: Sequence[Sample], **settings: An
 
 def without_geometry(model: jaxpose.Model, **settings: Any) -> jaxpose.Model:
     """The same fitted tracks and clusters, matched with no graph."""
-    changes: dict[str, Any] = {"geometry": False, **settings}
-    return dataclasses.replace(model, method=dataclasses.replace(model.method, **changes))
+    return dataclasses.replace(model, method=model.method.replace(geometry=False, **settings))
 
 
 def azimuths(samples: Sequence[Sample]) -> np.ndarray:

@@ -31,7 +31,7 @@ def half_split(arguments: argparse.Namespace) -> Iterator[list[str]]:
     yield _row("geometry off", shared.errors(shared.without_geometry(model), test), (14.51, 22.83, 31.27))
     if arguments.ablate:
         yield _row("five equal candidates", shared.errors(shared.without_geometry(model, candidates=5), test))
-        blind = shared.fit(arguments, train, location_weight=0.0, mirror=model.method.mirror)
+        blind = shared.fit(arguments, train, location_weight=0.0, mirror=model.method.training.mirror)
         yield _row("graph matching, location_weight=0", shared.errors(blind, test))
         yield _row("geometry off, location_weight=0", shared.errors(shared.without_geometry(blind), test))
 
@@ -41,14 +41,14 @@ def leave_one_out(arguments: argparse.Namespace) -> Iterator[list[str]]:
     samples = [*shared.epfl(arguments, "train"), *shared.epfl(arguments, "test")]
     method = methods.configure("generative", dict(arguments.settings), shared.preset(arguments))
     extracted = copies.extract(method, samples)
-    method, labels = extracted.method, extracted.labels(None if method.mirror == "off" else 0.0)
-    learner = method.learner(extracted.params, extracted.features, jax.random.key(0))
-    car_of_view = np.array([sample.instance for sample in samples])[extracted.sample]
-    answer = jax.jit(jax.vmap(lambda item: circle.maximise(functools.partial(method.score_evidence, item)).azimuth_deg))
+    method, labels = extracted.method, extracted.labels(None if method.training.mirror == "off" else 0.0)
+    learner = method.head.learner(extracted.params, extracted.features)
+    car_of_copy = np.array([sample.instance for sample in samples])[extracted.sample]
+    answer = jax.jit(jax.vmap(lambda item: circle.maximise(functools.partial(method.head.score, item)).azimuth_deg))
     evidence: list[jax.Array] = []
     truth: list[float] = []
-    for car in np.unique(car_of_view):
-        held = car_of_view == car
+    for car in np.unique(car_of_copy):
+        held = car_of_copy == car
         rows = np.flatnonzero(held & ~extracted.mirrored & (extracted.copy == 0))[:: arguments.stride]
         evidence.append(learner.held_out(labels.select(~held[labels.rows]), rows, learner.strengths[0]))
         truth.extend(shared.azimuths(samples)[extracted.sample[rows]])

@@ -3,7 +3,6 @@
 import argparse
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import cast
 
 import numpy as np
 
@@ -12,15 +11,13 @@ from experiments import common
 from experiments.fenzi import shared
 from jaxpose import Sample, circle, metrics
 from jaxpose.data.sources import read_labelled
-from jaxpose.methods.generative import Generative
 
 BINS = 4
 
 
 def _errors_with_prior(model: jaxpose.Model, samples: Sequence[Sample], bins: np.ndarray) -> np.ndarray:
-    method = cast(Generative, model.method)
     answers = [
-        method.explain(model.params, model.prepare(sample.image, sample.box), prior).best.azimuth_deg
+        model.method.explain(model.params, model.prepare(sample.image, sample.box), prior).best.azimuth_deg
         for sample, prior in zip(samples, np.eye(BINS)[bins], strict=True)
     ]
     return metrics.errors(answers, shared.azimuths(samples))

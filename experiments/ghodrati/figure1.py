@@ -34,7 +34,7 @@ def table(study: Study) -> None:
     def point(name: str, **changes: Any) -> tuple[float, float]:
         return study.result(name, cars, 8, **changes).mppe, study.result(name, faces, FACE_BINS, **changes).fvp(15)
 
-    network = cast(Cnn, study.method(CNN))
+    network = cast(Cnn, study.method(CNN).encoder)
     stages = [layer for layer in network.layer_names() if "." not in layer]
     points = {layer: point(CNN, layer=layer) for layer in stages} | {name: point(name) for name in BASELINES}
     print_table(

@@ -3,10 +3,11 @@
 import argparse
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple, cast
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
@@ -15,14 +16,15 @@ from experiments import common
 from jaxpose import circle, methods, metrics
 from jaxpose.data import images
 from jaxpose.data.convention import SIGNS, Convention
-from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_labelled
 from jaxpose.detection import finder
 from jaxpose.evaluation import precision
-from jaxpose.methods.linear import LinearLearner, LinearMethod
+from jaxpose.heads.linear import LinearHead
+from jaxpose.methods.parts import Method
+from jaxpose.model.fitting import learn
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
-from jaxpose.training import copies, selection
+from jaxpose.training import copies
 
 # The paper's two best representations, by its names.
 FISHER, CNN = "fisher+spm", "decaf"
@@ -80,7 +82,7 @@ class Study:
         self._read = functools.cache(self._labelled)
         self.detections = functools.cache(self._detections)
         self._all_heads = functools.cache(self._fit_and_answer)
-        known = {field.name for name in REPRESENTATIONS for field in dataclasses.fields(self.method(name))}
+        known = {key for name in REPRESENTATIONS for key in self.method(name, bins=2).settings}
         if unknown := dict(arguments.settings).keys() - known:
             raise InputError(f"No representation has the setting {', '.join(sorted(unknown))}.")
 
@@ -116,12 +118,12 @@ class Study:
     def boxes(self, data: DataSet) -> str:
         return "the crops as given" if data.cropped else "detected boxes" if self.detect else "given boxes"
 
-    def method(self, name: str, **changes: Any) -> LinearMethod:
+    def method(self, name: str, **changes: Any) -> Method:
         method, settings = REPRESENTATIONS[name]
-        fields = {field.name for field in dataclasses.fields(methods.configure(method))}
+        fields = methods.configure(method, {"bins": 2}).settings
         asked = {key: value for key, value in self.arguments.settings if key in fields}
         preset = None if self.arguments.preset == "default" else self.arguments.preset
-        return cast(LinearMethod, methods.configure(method, asked | settings | changes, preset))
+        return methods.configure(method, asked | settings | changes, preset)
 
     def result(
         self, name: str, data: DataSet, bins: int, *, suppress: bool = True, detect: bool = True, **changes: Any
@@ -129,7 +131,7 @@ class Study:
         if data.suppression_deg is not None:
             changes["suppression_deg"] = data.suppression_deg
         detect = detect and self.detect and not data.cropped
-        return self._all_heads(self.method(name, **changes), data, detect)[bins, suppress]
+        return self._all_heads(self.method(name, bins=max(data.bins), **changes), data, detect)[bins, suppress]
 
     def _labelled(self, path: Path, category: str, split: str) -> list[Sample]:
         convention = Convention(turn=self.arguments.turn)
@@ -144,7 +146,7 @@ class Study:
         with self.clock.stage("detection", len(samples)):
             return finder.matches(samples, data.category)
 
-    def _fit_and_answer(self, method: LinearMethod, data: DataSet, detect: bool) -> dict[tuple[int, bool], Result]:
+    def _fit_and_answer(self, method: Method, data: DataSet, detect: bool) -> dict[tuple[int, bool], Result]:
         """Every head that a table may ask of these features, by bins and suppression, so that they need not be kept."""
         train, test = self.samples(data.train, data.category, "train"), self.samples(data.test, data.category, "test")
         objects = len(test)
@@ -153,30 +155,22 @@ class Study:
                 train = _detected(train, data.category)
             test = [dataclasses.replace(label, box=found.box) for found, label in self.detections(data) if label]
         with self.clock.stage(f"{method.name}: encoder and training features", len(train)):
-            seen = copies.extract(dataclasses.replace(method, bins=max(data.bins)), train)
+            seen = copies.extract(method, train)
         with self.clock.stage(f"{method.name}: test features", len(test)):
-            unseen = copies.compute(seen.method, seen.params, test)
-        with self.clock.stage(f"{method.name}: cross-validation"):
-            learner, axis_deg, strength = _choose(seen)
-        heads = {}
-        for bins in data.bins:
-            for suppress in (False, True):
-                # One learner serves all heads, so that its Gram matrix is computed once.
-                learner.method = dataclasses.replace(
-                    learner.method, bins=bins, suppression_deg=suppress * method.suppression_deg
-                )
-                with self.clock.stage(f"{method.name}: one set of SVMs"):
-                    heads[bins, suppress] = learner.fit(seen.labels(axis_deg), strength)
-        with self.clock.stage(f"{method.name}: classification by all sets", len(test)):
-            batches = np.array_split(np.arange(len(test)), -(-len(test) // 16))
-            winners = [_winners(heads, unseen.take(rows)) for rows in batches]
+            unseen, _ = copies.compute(seen.method, seen.params, test)
+        results, settled = {}, seen.method
         truth_deg = np.array([sample.azimuth_deg for sample in test])
-        return {
-            key: Result(
-                circle.bin_centres(key[0])[np.concatenate([w[key] for w in winners])], truth_deg, key[0], objects
-            )
-            for key in heads
-        }
+        for bins, suppress in itertools.product(sorted(data.bins, reverse=True), (True, False)):
+            changed = settled.replace(bins=bins, suppression_deg=suppress * method.settings["suppression_deg"])
+            with self.clock.stage(f"{method.name}: one set of SVMs, with its cross-validation"):
+                model = learn(dataclasses.replace(seen, method=changed))
+            # The first model's mirror axis and strength serve the whole row.
+            settled = model.method.replace(strength=model.card.strength)
+            with self.clock.stage(f"{method.name}: classification", len(test)):
+                batches = np.array_split(np.arange(len(test)), -(-len(test) // 16))
+                winners = np.concatenate([_winners(model.params.head, unseen.take(rows)) for rows in batches])
+            results[bins, suppress] = Result(circle.bin_centres(bins)[winners], truth_deg, bins, objects)
+        return results
 
 
 def _detected(samples: list[Sample], category: str) -> list[Sample]:
@@ -189,19 +183,9 @@ def _detected(samples: list[Sample], category: str) -> list[Sample]:
     return [dataclasses.replace(sample, box=best[sample.image]) for sample in samples if sample.image in best]
 
 
-def _choose(seen: copies.Views) -> tuple[LinearLearner, float | None, float]:
-    """The learner, the mirror axis and the strength. The paper's settings leave nothing to cross-validate."""
-    method = cast(LinearMethod, seen.method)
-    if method.strength and method.mirror == "off":
-        return LinearLearner(method, seen.features), None, method.strength
-    folds = selection.assign_folds(seen.samples, fingerprints(seen.samples), method.folds, seed=0)
-    chosen, learner = selection.select(seen, folds, jax.random.key(0))
-    return cast(LinearLearner, learner), chosen.axis_deg, chosen.strength
-
-
 @jax.jit
-def _winners(heads: dict[tuple[int, bool], Any], features: np.ndarray) -> dict[tuple[int, bool], jax.Array]:
-    return {key: jax.vmap(head)(features).argmax(axis=1) for key, head in heads.items()}
+def _winners(head: LinearHead, features: np.ndarray) -> jax.Array:
+    return jax.vmap(head)(features).argmax(axis=1)
 
 
 def main(description: str | None, *tables: Callable[[Study], None]) -> None:

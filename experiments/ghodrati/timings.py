@@ -10,7 +10,7 @@ from experiments.common import print_table
 from experiments.ghodrati.study import CNN, FISHER, Study, main
 from jaxpose.data import crops, images
 from jaxpose.features.pca import project
-from jaxpose.methods.fisher import Fisher
+from jaxpose.methods.dense import Fisher
 from jaxpose.training import copies
 
 PAPER_TRAINING = {FISHER: 290.0, CNN: 6.0}
@@ -29,23 +29,23 @@ def _stages(study: Study, name: str) -> Iterator[tuple[str, float, float]]:
     with study.clock.stage(f"{name}: encoder and training features", len(train)):
         seen = copies.extract(study.method(name, bins=36), train)
     method, params = seen.method, seen.params
-    crop = crops.resize(images.load(train[0].image), method.crop_size(1, 1))
+    crop = crops.resize(images.load(train[0].image), method.encoder.framing(1, 1)[:2])
 
     def fit() -> Any:
-        learner = method.learner(params, seen.features, jax.random.key(0))
+        learner = method.head.learner(params, seen.features)
         return learner.fit(seen.labels(), learner.strengths[0])
 
     yield f"{name}: training 36 SVMs", _seconds(fit, repeats=1), PAPER_TRAINING[name]
     if name == CNN:
-        yield f"{name}: one crop's features", _seconds(jax.jit(method.features), params, crop), 0.2
+        yield f"{name}: one crop's features", _seconds(jax.jit(method.encoder.features), params, crop), 0.2
         return
-    fisher = cast(Fisher, method)
+    fisher = cast(Fisher, method.encoder)
     describe = jax.jit(fisher.describe)
     encode = jax.jit(lambda encoder, found: fisher.encode(encoder.codebook, project(encoder.pca, found)))
     yield f"{name}: one crop's SIFT", _seconds(describe, crop), 1.38
     yield f"{name}: one crop's pyramid", _seconds(encode, params.encoder, describe(crop)), 0.73
-    fitted, features = jax.device_put(params._replace(head=fit())), encode(params.encoder, describe(crop))
-    yield f"{name}: one crop's classification", _seconds(jax.jit(method.evidence), fitted, features), 0.19
+    fitted, features = jax.device_put(fit().head), encode(params.encoder, describe(crop))
+    yield f"{name}: one crop's classification", _seconds(jax.jit(method.head.evidence), fitted, features), 0.19
 
 
 def table(study: Study) -> None:

@@ -21,6 +21,7 @@ from jaxpose.generative.regression import Track, arc, take
 from jaxpose.generative.settings import Settings
 from jaxpose.generative.space import embed
 from jaxpose.geometry import circle
+from jaxpose.geometry.space import Score
 
 # Stands for the log of zero, and keeps sums and gradients finite.
 IMPOSSIBLE = -1e9
@@ -163,7 +164,7 @@ def _pool(logs: Float[Array, " m"], log_means: Float[Array, " m"], valid: Array,
     return jnp.sum(jnp.log((ratios + settings.voting.clutter) / (1 + settings.voting.clutter)), where=valid)
 
 
-def objective(mixture: Mixture, settings: Settings) -> circle.Score:
+def objective(mixture: Mixture, settings: Settings) -> Score:
     """The log of Eq. 12, as a differentiable function of one angle. Give it to `circle.maximise`."""
     _, log_means = _on_grid(mixture, settings)
     return lambda angle: _pool(_feature_log_likelihoods(mixture, angle, settings), log_means, mixture.valid, settings)

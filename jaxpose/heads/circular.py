@@ -15,10 +15,6 @@ HARMONICS = 16
 WIDTH_DEG = 25.0
 
 
-class CircularHead(LinearHead):
-    """Gives the cosine, then the sine coefficients of the score."""
-
-
 def basis(azimuth_deg: Array | np.ndarray, harmonics: int) -> Array | np.ndarray:
     """Cosines, then sines, along a new last axis. NumPy input stays in NumPy, so labels cost no compilation."""
     xp = azimuth_deg.__array_namespace__()
@@ -39,20 +35,20 @@ def targets(
     *,
     harmonics: int = HARMONICS,
     width_deg: float = WIDTH_DEG,
-) -> Float[np.ndarray, "n coefficients"]:
+    spacing_deg: float = 0.0,
+) -> Float[ArrayLike, "n coefficients"]:
     """Bumps of height 1, less their mean. A coarse label's bump is averaged over its range.
 
     A bump is a wide Gaussian, which pools the evidence for a side, plus a low, narrow one, which pins the angle.
+    For labels on a grid, give its `spacing_deg`. Narrower bumps would not merge, and answers would stick to the grid.
     """
+    xp = jnp if isinstance(azimuth_deg, jax.Array) or isinstance(spread_deg, jax.Array) else np
     orders = np.tile(np.arange(1, harmonics + 1), 2)[None]
-    # Bumps narrower than half the labels' spacing would not merge, and answers would stick to the labelled angles.
-    labelled = np.unique(np.round(np.asarray(azimuth_deg)) % 360)
-    spacing = np.median(np.diff(labelled, append=labelled[0] + 360))
-    widths = width_deg, np.clip(0.55 * spacing, width_deg / 3, width_deg)
+    widths = width_deg, np.clip(0.55 * spacing_deg, width_deg / 3, width_deg)
     wide, narrow = (np.exp(-0.5 * (orders * np.deg2rad(width)) ** 2) for width in widths)
     spectrum = wide / wide.sum() + 0.3 * narrow / narrow.sum()
-    blur = np.sinc(orders * np.reshape(spread_deg, (-1, 1)) / 180)
-    return (basis(np.asarray(azimuth_deg), harmonics) * blur * 2 * spectrum / spectrum.sum()).astype(np.float32)
+    blur = xp.sinc(orders * xp.asarray(spread_deg).reshape(-1, 1) / 180)
+    return basis(xp.asarray(azimuth_deg), harmonics) * blur * 2 * spectrum / spectrum.sum()
 
 
 @jax.jit
@@ -70,10 +66,8 @@ def solve(
     return Solution(dual, jnp.all(jnp.isfinite(dual)))
 
 
-def fit(
-    features: Float[ArrayLike, "n d"], azimuth_deg: Float[ArrayLike, " n"], *, strength: float = 0.1
-) -> CircularHead:
-    """A head for features of your own. `strength` is relative to their variance."""
+def fit(features: Float[ArrayLike, "n d"], azimuth_deg: Float[ArrayLike, " n"], *, strength: float = 0.1) -> LinearHead:
+    """A head for features of your own. It is pure and differentiable. `strength` is relative to their variance."""
     mean = jnp.mean(jnp.asarray(features, float), axis=0)
     centred = features - mean[None]
     variance = jnp.maximum(jnp.mean(jnp.sum(centred**2, axis=1)), 1e-30)
@@ -81,4 +75,4 @@ def fit(
     gram = jnp.dot(centred, centred.T, precision="highest") / variance + 1
     dual = solve(gram, bumps, jnp.zeros_like(bumps), strength).dual
     kernel = jnp.dot(centred.T, dual, precision="highest") / variance
-    return CircularHead(kernel, dual.sum(axis=0) - jnp.dot(mean, kernel, precision="highest"))
+    return LinearHead(kernel, dual.sum(axis=0) - jnp.dot(mean, kernel, precision="highest"))

@@ -6,13 +6,14 @@ from dataclasses import dataclass
 from typing import Any, TypeVar
 
 import jax
+import numpy as np
 from jaxtyping import PyTree
 
 from jaxpose.data import crops
 from jaxpose.geometry.framing import Framing
 from jaxpose.inference import answers
 from jaxpose.inference.answers import Answer, Calibration
-from jaxpose.methods.base import Method, Params
+from jaxpose.methods.parts import Method, Params
 from jaxpose.records.samples import Box
 from jaxpose.runtime import batching, devices
 
@@ -20,7 +21,7 @@ Job = TypeVar("Job")
 
 
 def _answer_batch(method: Method, params: Params, calibration: Calibration, inputs: PyTree) -> Answer:
-    return jax.vmap(lambda one: answers.from_evidence(method, calibration, method.read(params, one)))(inputs)
+    return jax.vmap(lambda one: answers.answer(method.head, calibration, method.read(params, one)))(inputs)
 
 
 def fields(answer: Answer) -> dict[str, Any]:
@@ -38,14 +39,18 @@ class Predictor:
 
     @property
     def symmetry(self) -> int:
-        return self.method.symmetry
+        return self.method.head.symmetry
+
+    @property
+    def candidates_deg(self) -> np.ndarray | None:
+        return self.method.head.candidates_deg
 
     def framing(self, box_width: float, box_height: float) -> Framing:
-        return self.method.framing(box_width, box_height)
+        return self.method.encoder.framing(box_width, box_height)
 
     def prepare(self, picture: crops.Picture, box: Box) -> PyTree:
         """Host work, which any thread may do."""
-        return self.method.prepare(crops.cut(picture, box, self.framing))
+        return self.method.encoder.prepare(crops.cut(picture, box, self.framing))
 
     @functools.cached_property
     def _compiled(self) -> Callable[[PyTree], Answer]:
@@ -54,5 +59,7 @@ class Predictor:
 
     def answer(self, jobs: Iterable[tuple[Job, Sequence[PyTree]]]) -> Iterator[tuple[Job, list[dict[str, Any]]]]:
         """For each job's prepared inputs, in order, the fields of a `Row`."""
-        for job, outputs in batching.in_batches(self._compiled, jobs, batching.batch_sizes(heavy=self.method.heavy)):
+        for job, outputs in batching.in_batches(
+            self._compiled, jobs, batching.batch_sizes(heavy=self.method.encoder.heavy)
+        ):
             yield job, [fields(output) for output in outputs]

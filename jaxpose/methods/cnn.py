@@ -1,40 +1,38 @@
 """Ghodrati et al.'s `decaf`: pooled activations of one layer of a convolutional network."""
 
-import dataclasses
 from dataclasses import dataclass
 from types import ModuleType
-from typing import ClassVar, Self
+from typing import Annotated
 
 from jaxtyping import Array, Float
+from pydantic import Field
 
 from jaxpose.features import pyramid
-from jaxpose.methods.base import Params
-from jaxpose.methods.sized import PAPER_TRAINING, SizedMethod
+from jaxpose.geometry.framing import Framing
+from jaxpose.methods.parts import Data, Encoder, Method, Params, Settings, require
 from jaxpose.nets import alexnet, resnet
 from jaxpose.nets.convolution import Network
 from jaxpose.nets.transformer import Weights
+from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.runtime import weights
 
 
 @dataclass(frozen=True, kw_only=True)
-class Cnn(SizedMethod):
-    name = "cnn"
-    presets: ClassVar = {"paper": PAPER_TRAINING | {"size": 224, "aspect": 1.0, "cells": 6, "root": False}}
-
+class Cnn(Encoder):
     # A ResNet or an AlexNet: a hub id, a folder, or a safetensors file.
     backbone: str = "timm/resnet50.a1_in1k"
     # None is `layer3` of a ResNet, and `pool5` of an AlexNet.
     layer: str | None = None
     # Activations are averaged over a grid with this many cells a side.
-    cells: int = 6
+    cells: Annotated[int, Field(ge=1, le=16)] = 6
     # Square roots of the averages, with every cell scaled to one length.
     root: bool = True
-    size: int = 224
+    # A crop has about this many pixels squared.
+    size: Annotated[int, Field(ge=64, le=512)] = 224
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(1 <= self.cells <= 16, "cells must be from 1 to 16")
+    def framing(self, box_width: float, box_height: float) -> Framing:
+        return self.sized(self.size)
 
     def _read(self) -> tuple[ModuleType, Weights]:
         """The module that builds the backbone, and its weights."""
@@ -51,18 +49,18 @@ class Cnn(SizedMethod):
         family, arrays = self._read()
         return list(family.layers(arrays))
 
-    def adapt(self, *, aspect: float, instances: int) -> Self:
+    def adapt(self, method: Method, data: Data) -> Settings:
         if self._read()[0] is alexnet:
-            self.require(self.size == alexnet.SIZE and self.aspect in (None, 1), "AlexNet takes size 224 and aspect 1")
-            return dataclasses.replace(self, aspect=1.0)
-        return super().adapt(aspect=aspect, instances=instances)
+            require(self.size == alexnet.SIZE and self.aspect in (None, 1), "AlexNet takes size 224 and aspect 1")
+            return {"aspect": 1.0}
+        return super().adapt(method, data)
 
-    def load_backbone(self) -> tuple[Network, str]:
+    def load_backbone(self) -> tuple[Network, Backbone]:
         family, arrays = self._read()
         layers, last = family.layers(arrays), self.layer or family.DEFAULT_LAYER
-        self.require(last in layers, f"layer must be one of {', '.join(layers)}")
+        require(last in layers, f"layer must be one of {', '.join(layers)}")
         try:
-            return Network(layers, last), weights.checksum(arrays)
+            return Network(layers, last), Backbone(self.backbone, weights.checksum(arrays))
         except KeyError as error:
             raise InputError(f"{self.backbone} has no array {error}. Save the whole state_dict again.") from error
 

@@ -1,58 +1,58 @@
-"""What `fisher` and `bow` share: dense SIFT, reduced by PCA, and coded against a codebook learned from the crops."""
+"""Ghodrati et al.'s `fisher+spm` and bag of words: dense SIFT, reduced by PCA, and coded against a codebook."""
 
 from abc import abstractmethod
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Annotated, Any, NamedTuple
 
 import jax
 import numpy as np
 from jaxtyping import Array, Float, PyTree
+from pydantic import Field
 
-from jaxpose.features import sift
+from jaxpose.features import pyramid, sift
+from jaxpose.features.fisher import fisher_pyramid
+from jaxpose.features.gmm import Gmm, fit_gmm
+from jaxpose.features.kmeans import fit_kmeans
 from jaxpose.features.pca import Pca, fit_pca, project
-from jaxpose.methods.base import Params
-from jaxpose.methods.sized import PAPER_TRAINING, SizedMethod
+from jaxpose.features.words import word_pyramid
+from jaxpose.geometry.framing import Framing
+from jaxpose.methods.parts import Encoder, Params, require
 
 # The codebook's descriptors come from this many crops.
 CODEBOOK_CROPS = 250
 MAX_VALUES = 1_500_000
 MAX_PATCHES = 50_000
-PAPER = PAPER_TRAINING | {"size": 192, "scales": 5, "patch": 32, "step": 5, "root": False}
 
 
-class Encoder(NamedTuple):
+class Codes(NamedTuple):
     pca: Pca
     codebook: PyTree
 
 
 @dataclass(frozen=True, kw_only=True)
-class DenseMethod(SizedMethod):
+class Dense(Encoder):
+    # A crop has about this many pixels squared.
+    size: Annotated[int, Field(ge=64, le=512)] = 192
     # Patches: how many scales, their side, and the step between them.
-    scales: int = 5
-    patch: int = 24
-    step: int = 4
+    scales: Annotated[int, Field(ge=1, le=8)] = 5
+    patch: Annotated[int, Field(ge=8, multiple_of=4)] = 24
+    step: Annotated[int, Field(ge=1)] = 4
     # Whether a descriptor carries its patch's place: the paper's `sift+loc`.
     location: bool = True
     # Square roots of the descriptors (RootSIFT), and of word counts.
     root: bool = True
     # What PCA keeps.
-    dimensions: int = 60
+    dimensions: Annotated[int, Field(ge=1, le=128)] = 60
     # How many descriptors PCA and the codebook learn from.
-    descriptors: int = 100_000
+    descriptors: Annotated[int, Field(ge=1000, le=1_000_000)] = 100_000
     # Levels of the pyramid. 3 is 4x4, 2x2 and 1x1; 1 is no pyramid.
-    levels: int = 3
+    levels: Annotated[int, Field(ge=1, le=4)] = 3
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(1 <= self.scales <= 8 and self.step >= 1, "scales must be from 1 to 8, and step 1 or more")
-        self.require(self.patch >= 8 and self.patch % 4 == 0, "patch must be 8 or more, and a multiple of 4")
-        self.require(self.patch <= min(self.crop_size(1, 1)), "patch must fit in the crop; raise size")
-        self.require(len(self.locations) <= MAX_PATCHES, f"a crop may have {MAX_PATCHES:,} patches; raise step")
-        self.require(1 <= self.dimensions <= 128, "dimensions must be from 1 to 128")
-        self.require(1000 <= self.descriptors <= 1_000_000, "descriptors must be from 1000 to 1,000,000")
-        self.require(1 <= self.levels <= 4, "levels must be from 1 to 4")
-        self.require(
+        require(self.patch <= min(self.sized(self.size)[:2]), "patch must fit in the crop; raise size")
+        require(len(self.locations) <= MAX_PATCHES, f"a crop may have {MAX_PATCHES:,} patches; raise step")
+        require(
             1 <= self.cell_values * (4**self.levels // 3) <= MAX_VALUES,
             f"the pyramid must have from 1 to {MAX_VALUES:,} values; change levels or the size of the codebook",
         )
@@ -73,7 +73,10 @@ class DenseMethod(SizedMethod):
 
     @property
     def locations(self) -> Float[np.ndarray, "n 2"]:
-        return self.grid.locations(*self.crop_size(1, 1)[::-1])
+        return self.grid.locations(*self.sized(self.size)[1::-1])
+
+    def framing(self, box_width: float, box_height: float) -> Framing:
+        return self.sized(self.size)
 
     def describe(self, crop: Array) -> Float[Array, "n d"]:
         descriptors = sift.dense_sift(sift.to_grey(crop), self.grid)
@@ -93,14 +96,48 @@ class DenseMethod(SizedMethod):
         pca = fit_pca(descriptors, self.dimensions)
         return pca, project(pca, descriptors)
 
-    def fit_encoder(self, backbone: None, draw: Callable[[int], np.ndarray], key: Array) -> Encoder:
+    def fit(self, params: Params, draw: Callable[[int], np.ndarray], key: Array) -> Codes:
         sample_key, codebook_key = jax.random.split(key)
         pca, points = self.sample_points(draw(CODEBOOK_CROPS), sample_key)
-        return Encoder(pca, self.fit_codebook(codebook_key, points))
+        return Codes(pca, self.fit_codebook(codebook_key, points))
 
     def features(self, params: Params, inputs: Array) -> Float[Array, " values"]:
         pca, codebook = params.encoder
         return self.encode(codebook, project(pca, self.describe(inputs)))
 
-    def restore_encoder(self, arrays: Any) -> Encoder:
-        return Encoder(Pca(**arrays["pca"]), arrays["codebook"])
+    def restore(self, arrays: Any) -> Codes:
+        return Codes(Pca(**arrays["pca"]), arrays["codebook"])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Fisher(Dense):
+    # Gaussians in the mixture.
+    components: int = 128
+
+    @property
+    def cell_values(self) -> int:
+        return 2 * self.components * self.dimensions
+
+    def fit_codebook(self, key: Array, points: Array) -> Gmm:
+        return fit_gmm(key, points, self.components)
+
+    def encode(self, codebook: Gmm, points: Array) -> Array:
+        return pyramid.join(fisher_pyramid(codebook, points, self.locations, levels=self.levels), root=True)
+
+    def restore(self, arrays: Any) -> Codes:
+        return super().restore(arrays)._replace(codebook=Gmm(**arrays["codebook"]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class BagOfWords(Dense):
+    words: int = 4000
+
+    @property
+    def cell_values(self) -> int:
+        return self.words
+
+    def fit_codebook(self, key: Array, points: Array) -> Array:
+        return fit_kmeans(key, points, self.words)
+
+    def encode(self, codebook: Array, points: Array) -> Array:
+        return pyramid.join(word_pyramid(codebook, points, self.locations, levels=self.levels), root=self.root)

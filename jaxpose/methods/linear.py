@@ -1,88 +1,96 @@
-"""Methods that put a linear head on one feature vector: the circular head, or the paper's SVMs with `bins`."""
+"""Linear heads on one feature vector: bumps on the circle, or the paper's SVMs over bins."""
 
 import functools
-from collections.abc import Mapping
+from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Any
+from typing import Annotated, Any, ClassVar
 
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import Array, ArrayLike
+from pydantic import Field
 
 from jaxpose.geometry import circle
 from jaxpose.heads import circular, svm
 from jaxpose.heads.linear import LinearHead, Solver
 from jaxpose.methods import dual
-from jaxpose.methods.base import FeatureRows, Labels, Learner, Method, Params
+from jaxpose.methods.parts import FeatureRows, Head, Learner, Params
+from jaxpose.records.labels import Labels
 from jaxpose.runtime.progress import note, progress
 
-# Up to this many views, one Gram matrix serves every fold. Past it, blocks are streamed.
+# Up to this many copies, one Gram matrix serves every fold. Past it, blocks are streamed.
 GRAM_ROWS = 6500
 
 
 @dataclass(frozen=True, kw_only=True)
-class LinearMethod(Method):
-    # With a number, one-vs-all SVMs answer with the centre of a bin. Without, the circular head gives any angle.
-    bins: int | None = None
-    # An SVM ignores negatives this close to its bin.
-    suppression_deg: float = 10.0
-    # The circular head's bump.
-    width_deg: float = circular.WIDTH_DEG
-    # The regularisation. None leaves it to cross-validation.
-    strength: float | None = None
+class Linear(Head):
+    solve: ClassVar[Solver]
 
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        self.require(self.bins is None or 2 <= self.bins <= 360, "bins must be from 2 to 360")
-        self.require(0 <= self.suppression_deg < 180, "suppression_deg must be from 0 to under 180")
-        self.require(5 <= self.width_deg <= 90, "width_deg must be from 5 to 90")
-        self.require(self.strength is None or self.strength >= 1e-4, "strength must be 0.0001 or more")
+    # The regularisation. None leaves it to cross-validation.
+    strength: Annotated[float, Field(ge=1e-4)] | None = None
+
+    @abstractmethod
+    def targets(self, labels: Labels) -> np.ndarray: ...
+
+    def learner(self, params: Params, features: FeatureRows) -> "LinearLearner":
+        return LinearLearner(self, params, dual.Design(features.columns, len(features)))
+
+    def restore(self, arrays: Any) -> LinearHead:
+        return LinearHead(**arrays)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bumps(Linear):
+    solve = staticmethod(circular.solve)
+
+    width_deg: Annotated[float, Field(ge=5, le=90)] = circular.WIDTH_DEG
+
+    def targets(self, labels: Labels) -> np.ndarray:
+        phase_deg, spread_deg = labels.azimuth_deg * self.symmetry, (labels.spread_deg * self.symmetry).clip(max=180)
+        spacing_deg = np.median(circle.gaps(np.round(phase_deg))[1])
+        bumps = circular.targets(phase_deg, spread_deg, width_deg=self.width_deg, spacing_deg=spacing_deg)
+        return np.asarray(bumps, np.float32)
+
+    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
+        return circular.score(evidence, jnp.asarray(azimuth_deg, float) * self.symmetry)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Bins(Linear):
+    """One-vs-all SVMs, which answer with the centre of a bin."""
+
+    chosen_by = "bins"
+    solve = staticmethod(svm.solve)
+
+    bins: Annotated[int, Field(ge=2, le=360)] | None = None
+    # An SVM ignores negatives this close to its bin.
+    suppression_deg: Annotated[float, Field(ge=0, lt=180)] = 10.0
 
     @property
-    def head_type(self) -> type[LinearHead]:
-        return svm.SvmHead if self.bins else circular.CircularHead
+    def candidates_deg(self) -> np.ndarray:
+        return circle.bin_centres(self.bins or 1) / self.symmetry
 
-    def learner(self, params: Params, features: FeatureRows, key: Array) -> Learner:
-        return LinearLearner(self, features)
+    def targets(self, labels: Labels) -> np.ndarray:
+        phase_deg = np.asarray(labels.azimuth_deg * self.symmetry, np.float32)
+        return np.asarray(svm.targets(phase_deg, len(self.candidates_deg), suppression_deg=self.suppression_deg))
 
-    def evidence(self, params: Params, features: Array) -> Array:
-        return params.head(features)
-
-    def score_evidence(self, evidence: Array, azimuth_deg: Array) -> Array:
-        return (svm if self.bins else circular).score(evidence, azimuth_deg)
-
-    def candidates_deg(self) -> np.ndarray | None:
-        return circle.bin_centres(self.bins) if self.bins else None
-
-    def restore_encoder(self, arrays: Any) -> PyTree:
-        return arrays
-
-    def restore(self, arrays: Mapping[str, Any]) -> Params:
-        encoder = self.restore_encoder(arrays["encoder"]) if "encoder" in arrays else None
-        return Params(encoder=encoder, head=self.head_type(**arrays["head"]))
+    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
+        return svm.score(evidence, jnp.asarray(azimuth_deg, float) * self.symmetry)
 
 
 class LinearLearner(Learner):
-    def __init__(self, method: LinearMethod, features: FeatureRows) -> None:
-        self.method = method
-        self.design = dual.Design(features.columns, len(features))
-        self.solve: Solver = svm.solve if method.bins else circular.solve
-        self.strengths = (0.03, 0.1, 0.3, 1.0) if method.strength is None else (method.strength,)
-        self.cheap = len(features) <= GRAM_ROWS
+    def __init__(self, head: Linear, params: Params, design: dual.Design) -> None:
+        self.head, self.params, self.design = head, params, design
+        self.strengths = (0.03, 0.1, 0.3, 1.0) if head.strength is None else (head.strength,)
+        self.cheap = design.count <= GRAM_ROWS
 
     @functools.cached_property
     def gram(self) -> np.ndarray:
         return self.design.gram(np.arange(self.design.count))
 
-    def _targets(self, train: Labels) -> np.ndarray:
-        method, azimuth_deg = self.method, np.asarray(train.azimuth_deg, np.float32)
-        if method.bins:
-            return np.asarray(svm.targets(azimuth_deg, method.bins, suppression_deg=method.suppression_deg))
-        return circular.targets(azimuth_deg, train.spread_deg, width_deg=method.width_deg)
-
     def _dual(self, train: Labels, strength: float) -> tuple[np.ndarray, bool]:
-        targets = self._targets(train)
-        gram = self.gram[train.rows][:, train.rows]
-        return dual.solve_block(self.solve, gram, targets, np.zeros_like(targets), strength)
+        targets, gram = self.head.targets(train), self.gram[train.rows][:, train.rows]
+        return dual.solve_block(self.head.solve, gram, targets, np.zeros_like(targets), strength)
 
     def _weights(self, train: Labels, strength: float) -> tuple[np.ndarray, np.ndarray]:
         if self.cheap:
@@ -91,14 +99,14 @@ class LinearLearner(Learner):
         else:
             with progress("Solving", None) as advance:
                 kernel, bias, converged = dual.solve_streamed(
-                    self.solve, self.design, train.rows, self._targets(train), strength, on_block=advance
+                    self.head.solve, self.design, train.rows, self.head.targets(train), strength, on_block=advance
                 )
         if not converged:
-            note("The solver stopped short of its tolerance. A larger --set strength=... converges sooner.")
+            note("The solver stopped short of its tolerance. A larger `strength=...` converges sooner.", problem=True)
         return kernel, bias
 
-    def fit(self, train: Labels, strength: float) -> LinearHead:
-        return self.method.head_type(*self._weights(train, strength))
+    def fit(self, train: Labels, strength: float) -> Params:
+        return self.params._replace(head=LinearHead(*self._weights(train, strength)))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:
         if self.cheap:

@@ -1,122 +1,124 @@
-"""Tune DINOv2's last blocks together with a circular head, by optax. The blocks before them run once a view."""
+"""Tune DINOv2's last blocks together with a linear head, by optax. The blocks before them run once a copy."""
 
 import functools
-from collections.abc import Mapping
-from typing import Any, NamedTuple
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Annotated, Any, cast
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, PyTree
+from jaxtyping import Array, PyTree
+from pydantic import Field
 
-from jaxpose.features.layout import pool
-from jaxpose.heads import circular
-from jaxpose.methods.base import FeatureRows, Labels, Learner
-from jaxpose.nets import adapters, transformer
-from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.heads.linear import LinearHead
+from jaxpose.methods.linear import Bumps
+from jaxpose.methods.parts import Data, FeatureRows, Learner, Method, Params, Settings, Training, require
+from jaxpose.methods.patches import Patches, PatchParams
+from jaxpose.nets import adapters
+from jaxpose.records.labels import Labels
 from jaxpose.runtime import devices
 from jaxpose.runtime.progress import progress
 
 BATCH = 32
-CELLS = 4
 RANK = 32
 DROPOUT = 0.2
 WEIGHT_DECAY = 0.05
-# Scales the pooled tokens so that one learning rate suits the head and the adapters.
-HEAD_GAIN = 0.05
 
 
-class TunedHead(NamedTuple):
-    # By the number of the block, as text.
-    adapters: Mapping[str, adapters.Adapter]
-    linear: circular.CircularHead
+@dataclass(frozen=True, kw_only=True)
+class Tuning(Training):
+    chosen_by = "tuned_blocks"
+
+    tuned_blocks: Annotated[int, Field(ge=0)] = 0
+    steps: Annotated[int, Field(ge=2)] = 600
+    learning_rate: Annotated[float, Field(gt=0, lt=1)] = 1.2e-3
+
+    def adapt(self, method: Method, data: Data) -> Settings:
+        require(isinstance(method.head, Bumps), "tuned_blocks needs the circular head, so leave bins out")
+        return {}
+
+    def fit_encoder(self, method: Method, params: Params, draw: Callable[[int], PyTree], key: Array) -> PatchParams:
+        blocks = params.backbone.blocks
+        require(self.tuned_blocks <= len(blocks), f"the backbone has only {len(blocks)} blocks to tune")
+        last = range(len(blocks))[-self.tuned_blocks :]
+        return PatchParams({str(i): adapters.blank(blocks[i], RANK, jax.random.fold_in(key, i)) for i in last})
+
+    def stored(self, method: Method, params: Params, inputs: Array) -> Array:
+        return cast(Patches, method.encoder).trunk(params, inputs).astype(jnp.float16)
+
+    def learner(self, method: Method, params: Params, features: FeatureRows, key: Array) -> Learner:
+        return _TuningLearner(method, devices.replicate(params), features, key)
+
+    def optimiser(self) -> Any:
+        # Imported here, since prediction does not need it and starts sooner without.
+        import optax
+
+        warm = max(1, self.steps // 10)
+        rise = optax.linear_schedule(self.learning_rate / warm, self.learning_rate, warm)
+        rate = optax.join_schedules([rise, optax.linear_schedule(self.learning_rate, 0.0, self.steps - warm)], [warm])
+        return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=WEIGHT_DECAY))
 
 
-class Schedule(NamedTuple):
-    blocks: int
-    steps: int
-    learning_rate: float
-    width_deg: float
-    # Rows and columns of patches.
-    grid: tuple[int, int]
+def _outputs(method: Method, params: Params, trunks: Array, seeds: Array | None = None) -> Array:
+    """Seeds turn dropout on."""
 
+    def one(trunk: Array, seed: Array | None) -> Array:
+        def dropout(x: Array) -> Array:
+            return (
+                x
+                if seed is None
+                else x * jax.random.bernoulli(jax.random.key(seed), 1 - DROPOUT, x.shape) / (1 - DROPOUT)
+            )
 
-def trunk(net: Dinov2, pixels: Array, tuned_blocks: int) -> Float[Array, "tokens d"]:
-    return transformer.run(list(net.blocks)[:-tuned_blocks], net.embed(pixels))
+        return params.head(cast(Patches, method.encoder).finish(params, trunk, dropout))
 
-
-def coefficients(net: Dinov2, head: TunedHead, tokens: Array, grid: tuple[int, int], key: Array | None = None) -> Array:
-    """From the trunk's tokens to the score's Fourier coefficients. A key turns dropout on."""
-    x = tokens.astype(jnp.float32)
-    for index in sorted(head.adapters, key=int):
-        x = adapters.run(net.blocks[int(index)], head.adapters[index], x)
-    x = net.norm(x)[1:]
-    if key is not None:
-        x = jnp.where(jax.random.bernoulli(key, 1 - DROPOUT, x.shape), x / (1 - DROPOUT), 0.0)
-    return head.linear(pool(x.reshape(*grid, -1), CELLS).ravel() * HEAD_GAIN * (384 / x.shape[-1]))
-
-
-def _optimiser(schedule: Schedule) -> Any:
-    # Imported here, since prediction does not need it and starts sooner without.
-    import optax
-
-    warm = max(1, schedule.steps // 10)
-    rise = optax.linear_schedule(schedule.learning_rate / warm, schedule.learning_rate, warm)
-    fall = optax.linear_schedule(schedule.learning_rate, 0.0, schedule.steps - warm)
-    rate = optax.join_schedules([rise, fall], [warm])
-    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=WEIGHT_DECAY))
+    return jax.vmap(one)(trunks, seeds)
 
 
 def _step(
-    schedule: Schedule, net: Dinov2, head: TunedHead, state: PyTree, tokens: Array, targets: Array, seeds: Array
-) -> tuple[TunedHead, PyTree]:
-    def loss(head: TunedHead) -> Array:
-        outputs = jax.vmap(lambda x, seed: coefficients(net, head, x, schedule.grid, jax.random.key(seed)))(
-            tokens, seeds
-        )
-        return jnp.mean(jnp.sum((outputs - targets) ** 2, axis=1))
+    method: Method, net: PyTree, tuned: Params, state: PyTree, trunks: Array, targets: Array, seeds: Array
+) -> Any:
+    def loss(tuned: Params) -> Array:
+        return jnp.mean(jnp.sum((_outputs(method, tuned._replace(backbone=net), trunks, seeds) - targets) ** 2, axis=1))
 
-    updates, state = _optimiser(schedule).update(jax.grad(loss)(head), state, head)
-    return jax.tree.map(jnp.add, head, updates), state
+    updates, state = cast(Tuning, method.training).optimiser().update(jax.grad(loss)(tuned), state, tuned)
+    return jax.tree.map(jnp.add, tuned, updates), state
 
 
-def _batch_coefficients(grid: tuple[int, int], net: Dinov2, head: TunedHead, tokens: Array) -> Array:
-    return jax.vmap(lambda x: coefficients(net, head, x, grid))(tokens)
+@dataclass(frozen=True)
+class _TuningLearner(Learner):
+    method: Method
+    params: Params
+    features: FeatureRows
+    key: Array
 
-
-class TuningLearner(Learner):
-    def __init__(self, net: Dinov2, schedule: Schedule, features: FeatureRows, key: Array) -> None:
-        self.net, self.schedule, self.features, self.key = devices.replicate(net), schedule, features, key
-        self.batch = devices.round_up(BATCH)
-
-    def _blank(self) -> TunedHead:
-        last = range(len(self.net.blocks))[-self.schedule.blocks :]
-        blank = {str(i): adapters.blank(self.net.blocks[i], RANK, jax.random.fold_in(self.key, i)) for i in last}
-        kernel = jnp.zeros((CELLS**2 * self.net.positions.shape[1], 2 * circular.HARMONICS))
-        return TunedHead(blank, circular.CircularHead(kernel, jnp.zeros(kernel.shape[1])))
-
-    def fit(self, train: Labels, strength: float) -> TunedHead:
-        schedule, random = self.schedule, np.random.default_rng(np.asarray(jax.random.key_data(self.key)))
-        targets = circular.targets(train.azimuth_deg, train.spread_deg, width_deg=schedule.width_deg)
+    def fit(self, train: Labels, strength: float) -> Params:
+        tuning, batch = cast(Tuning, self.method.training), devices.round_up(BATCH)
+        random = np.random.default_rng(np.asarray(jax.random.key_data(self.key)))
+        targets = cast(Bumps, self.method.head).targets(train)
         # Coefficients near 1, as in the linear heads' units they would drown in the first steps' noise.
         unit = np.abs(targets).max()
-        draws = schedule.steps * self.batch
+        draws = tuning.steps * batch
         order = np.concatenate([random.permutation(len(targets)) for _ in range(-(-draws // len(targets)))])
-        head = self._blank()
-        head, state = devices.replicate((head, _optimiser(schedule).init(head)))
-        step = functools.partial(devices.spread(_step, 1), schedule, self.net)
-        with progress("Tuning", schedule.steps) as advance:
-            for chosen in order[:draws].reshape(schedule.steps, self.batch):
-                seeds = random.integers(2**31, size=self.batch, dtype=np.int32)
-                batch = devices.split((self.features.take(train.rows[chosen]), targets[chosen] / unit, seeds))
+        finish = cast(Patches, self.method.encoder).finish
+        (width,) = jax.eval_shape(finish, self.params, self.features.take(train.rows[:1])[0]).shape
+        tuned = Params(None, self.params.encoder, LinearHead(np.zeros((width, targets.shape[1])), 0 * targets[0]))
+        tuned, state = devices.replicate((tuned, tuning.optimiser().init(tuned)))
+        step = functools.partial(devices.spread(_step, 1), self.method, self.params.backbone)
+        with progress("Tuning", tuning.steps) as advance:
+            for chosen in order[:draws].reshape(tuning.steps, batch):
+                seeds = random.integers(2**31, size=batch, dtype=np.int32)
+                inputs = devices.split((self.features.take(train.rows[chosen]), targets[chosen] / unit, seeds))
                 # Waiting here, not after the step, reads the next batch while the device works.
-                head, state = step(*jax.block_until_ready((head, state)), *batch)
+                tuned, state = step(*jax.block_until_ready((tuned, state)), *inputs)
                 advance(1)
-        return jax.device_get(head)
+        return jax.device_get(tuned._replace(backbone=self.params.backbone))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:
-        head = devices.replicate(self.fit(train, strength))
-        apply = functools.partial(devices.spread(_batch_coefficients, 1), self.schedule.grid, self.net, head)
-        batches = devices.pad(query_rows, devices.round_up(len(query_rows), self.batch)).reshape(-1, self.batch)
-        outputs = [np.asarray(apply(devices.split(self.features.take(rows)))) for rows in batches]
-        return np.concatenate(outputs)[: len(query_rows)]
+        apply = functools.partial(
+            devices.spread(_outputs, 1), self.method, devices.replicate(self.fit(train, strength))
+        )
+        batch = devices.round_up(BATCH)
+        batches = devices.pad(query_rows, devices.round_up(len(query_rows), batch)).reshape(-1, batch)
+        return np.concatenate([apply(devices.split(self.features.take(rows))) for rows in batches])[: len(query_rows)]

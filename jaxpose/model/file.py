@@ -11,11 +11,12 @@ from jaxtyping import PyTree
 from safetensors import SafetensorError, safe_open
 from safetensors.numpy import save
 
+from jaxpose.model import migration
 from jaxpose.records.errors import InputError
 from jaxpose.runtime import weights
 from jaxpose.runtime.outputs import replacing
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MAX_BYTES = 4 * 2**30
 READY_MODELS = Path(__file__).parents[1] / "ready"
 
@@ -51,7 +52,7 @@ def write(path: Path, tree: PyTree, info: Mapping[str, Any]) -> None:
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
-    """The arrays, as nested dicts, and their description."""
+    """The arrays, as nested dicts, and their description, both in the present format."""
     remedy = "Give a whole file made by `jaxpose fit`."
     if path.stat().st_size > MAX_BYTES:
         raise InputError(f"{path} is over the limit of {MAX_BYTES // 2**30} GB for a model. {remedy}")
@@ -80,4 +81,6 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         for parent in parents:
             branch = branch.setdefault(parent, {})
         branch[leaf] = array
+    for version in range(int(metadata["format_version"]), FORMAT_VERSION):
+        migration.STEPS[version](tree, info)
     return tree, {"format_version": int(metadata["format_version"]), **info}

@@ -10,7 +10,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import platformdirs
+import pydantic
 from jaxtyping import Array, ArrayLike, PyTree
 
 from jaxpose import methods
@@ -21,12 +21,14 @@ from jaxpose.geometry import circle
 from jaxpose.inference import answers, prediction
 from jaxpose.inference.answers import Answer, Calibration
 from jaxpose.inference.predictor import Predictor
-from jaxpose.methods.base import Method, Params
+from jaxpose.methods.parts import Method, Params
 from jaxpose.model import file
+from jaxpose.records.card import Card
 from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Box, Sample
 from jaxpose.report.notebook import model_html
+from jaxpose.runtime import caches
 from jaxpose.runtime.progress import note
 
 
@@ -37,23 +39,22 @@ class Model:
     calibration: Calibration
     # Hashes of the training pictures, by which `evaluate` notices an overlap.
     fingerprints: np.ndarray
-    # All else that the model file records: category, training data, held-out error, backbone.
-    facts: dict[str, Any]
+    card: Card
 
     @property
     def category(self) -> str | None:
-        return self.facts["category"]
+        return self.card.category
 
     @property
     def info(self) -> dict[str, Any]:
-        return {"method": self.method.name, **self.facts, "settings": dataclasses.asdict(self.method)}
+        return {"method": self.method.name, **dataclasses.asdict(self.card), "settings": self.method.settings}
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.method, self.params, self.calibration, self.category, self.facts["trained_on_boxes"])
+        return Predictor(self.method, self.params, self.calibration, self.category, self.card.trained_on_boxes)
 
     def __repr__(self) -> str:
-        return f"Model(method={self.method.name!r}, category={self.category!r}, samples={self.facts['samples']})"
+        return f"Model(method={self.method.name!r}, category={self.category!r}, samples={self.card.samples})"
 
     def _repr_html_(self) -> str:
         return model_html(self.info)
@@ -92,14 +93,13 @@ class Model:
 
     def log_density(self, params: Params, inputs: PyTree, azimuth_deg: ArrayLike) -> Array:
         """The log probability per degree of one crop, at an angle or an array of angles. Pure."""
-        angles = jnp.asarray(azimuth_deg, float)
-        everywhere = jnp.concatenate([circle.GRID_DEG, angles.ravel()])
-        scores = jnp.multiply(self.calibration.sharpness, self.method.score(params, inputs, everywhere))
-        return (scores[360:] - circle.log_normaliser(scores[:360])).reshape(angles.shape)
+        score = functools.partial(self.method.head.score, self.method.read(params, inputs))
+        sharpness = jnp.asarray(self.calibration.sharpness)
+        return sharpness * score(azimuth_deg) - circle.log_normaliser(sharpness * score(circle.GRID_DEG))
 
     def answer(self, params: Params, inputs: PyTree) -> Answer:
         """The azimuth, confidence, runner-up and density of one crop. Pure; the azimuth has an implicit derivative."""
-        return answers.from_evidence(self.method, self.calibration, self.method.read(params, inputs))
+        return answers.answer(self.method.head, self.calibration, self.method.read(params, inputs))
 
 
 def describe(source: str | Path) -> dict[str, Any]:
@@ -111,24 +111,23 @@ def load(source: str | Path, *, backbone: str | Path | None = None) -> Model:
     """Open a model file or a ready model. `backbone` says where the same pretrained weights are now."""
     path = file.locate(source)
     arrays, facts = file.read(path)
-    del facts["format_version"]
     moved = {} if backbone is None else {"backbone": str(backbone)}
     method = methods.configure(facts.pop("method"), {**facts.pop("settings"), **moved})
-    network, checksum = method.load_backbone()
-    if facts["backbone"] and checksum != facts["backbone"]["checksum"]:
+    card, (network, found) = pydantic.TypeAdapter(Card).validate_python(facts), method.encoder.load_backbone()
+    if card.backbone and found and found.checksum != card.backbone.checksum:
         raise InputError(
-            f"{path} was trained on other weights than those now at {backbone or facts['backbone']['id']} (the "
-            "backbone's checksum differs). Give the original ones with --backbone FOLDER, or fit the model again."
+            f"{path} was trained on other weights than those now at {found.id} (the backbone's checksum differs). "
+            "Give the original ones with `backbone=FOLDER`, or fit the model again."
         )
-    if facts["terms"]:
-        _state_terms_once(path.stem, facts["terms"])
-    calibration, hashes = Calibration(**arrays.pop("calibration")), arrays.pop("fingerprints")
-    params = method.restore(jax.device_put(arrays))._replace(backbone=network)
-    return Model(method, params, calibration, hashes, facts)
+    if card.terms:
+        _state_terms_once(path.stem, card.terms)
+    encoder, head = jax.device_put((arrays.get("encoder"), arrays["head"]))
+    params = Params(network, method.encoder.restore(encoder), method.head.restore(head))
+    return Model(method, params, Calibration(**arrays["calibration"]), arrays["fingerprints"], card)
 
 
 def _state_terms_once(name: str, terms: str) -> None:
-    marker = platformdirs.user_cache_path("jaxpose") / "terms-stated" / name
+    marker = caches.folder("terms-stated") / name
     if not marker.exists():
         note(f"The model {name}: {terms}", problem=True)
         try:

@@ -16,6 +16,7 @@ from jaxpose.data.fingerprints import fingerprints
 from jaxpose.evaluation import metrics
 from jaxpose.geometry import circle
 from jaxpose.model.fitted import Model
+from jaxpose.records.card import Card, HeldOutError
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
 from jaxpose.runtime.progress import note
@@ -81,7 +82,7 @@ def fit(
     category = category or next((sample.category for sample in samples if sample.category), None)
     if detect:
         if not category:
-            raise InputError("Training on the detector's boxes needs a name to detect. Add --category NAME.")
+            raise InputError("Training on the detector's boxes needs a name to detect. Add `category=NAME`.")
         from jaxpose.detection.finder import detected_samples
 
         samples = detected_samples(samples, category)
@@ -92,53 +93,55 @@ def fit(
             f"{len(samples)} at {len(np.unique(angles))}. A few hundred, all round the object, work well."
         )
 
-    extracted = copies.extract(configured, samples, seed)
-    hashes = fingerprints(samples)
-    folds = selection.assign_folds(samples, hashes, configured.folds, seed)
-    chosen, learner = selection.select(extracted, folds, jax.random.key(seed))
-    head = learner.fit(extracted.labels(chosen.axis_deg), chosen.strength)
-    mirror = {"mirror": "off"} if chosen.axis_deg is None else {"mirror": "on", "axis_deg": chosen.axis_deg}
-    settled = dataclasses.replace(extracted.method, **mirror)
+    return learn(copies.extract(configured, samples, seed), category=category, convention=convention, seed=seed)
 
-    checksum = extracted.backbone_checksum
-    facts = {
-        "category": category,
-        "samples": len(samples),
-        "instances": len({sample.instance for sample in samples} - {None}),
-        "trained_on_boxes": any(sample.box is not None for sample in samples),
-        "angle_range": _covered_arc(angles),
-        "held_out": {
-            "grouped_by": folds.grouping,
-            "optimistic": folds.grouping != "instance",
-            "mean_error": round(metrics.mean_error(chosen.error_deg), 2),
-            "median_error": round(metrics.median_error(chosen.error_deg), 2),
-            "within_30": round(metrics.share_within(chosen.error_deg, 30), 4),
-        },
-        "strength": chosen.strength,
-        "backbone": {"id": getattr(settled, "backbone", ""), "checksum": checksum} if checksum else None,
-        "convention": dataclasses.asdict(convention or Convention()),
-        "terms": None,
-        "seed": seed,
-        "jaxpose_version": version("jaxpose"),
-    }
-    if configured.mirror == "auto":
+
+def learn(
+    extracted: copies.Copies, *, category: str | None = None, convention: Convention | None = None, seed: int = 0
+) -> Model:
+    """The second half of `fit`. Many heads can be learned from one extraction."""
+    configured, samples = extracted.method, extracted.samples
+    hashes = fingerprints(samples)
+    folds = selection.assign_folds(samples, hashes, configured.training.folds, seed)
+    chosen, learner = selection.select(extracted, folds, jax.random.key(seed))
+    params = jax.device_put(learner.fit(extracted.labels(chosen.axis_deg), chosen.strength))
+    settled = extracted.method.replace(
+        mirror="off" if chosen.axis_deg is None else "on", axis_deg=chosen.axis_deg or 0.0
+    )
+    held_out = HeldOutError(
+        grouped_by=folds.grouping,
+        optimistic=folds.grouping != "instance",
+        mean_error=round(metrics.mean_error(chosen.error_deg), 2),
+        median_error=round(metrics.median_error(chosen.error_deg), 2),
+        within_30=round(metrics.share_within(chosen.error_deg, 30), 4),
+    )
+    card = Card(
+        category=category,
+        samples=len(samples),
+        instances=len({sample.instance for sample in samples} - {None}),
+        trained_on_boxes=any(sample.box is not None for sample in samples),
+        angle_range=_covered_arc(extracted.labels().azimuth_deg),
+        held_out=held_out,
+        strength=chosen.strength,
+        backbone=extracted.backbone,
+        convention=dataclasses.asdict(convention or Convention()),
+        seed=seed,
+        jaxpose_version=version("jaxpose"),
+    )
+    if configured.training.mirror == "auto":
         note(
             "Mirrored pictures are not used: the held-out data show no plane of symmetry that helps."
             if chosen.axis_deg is None
             else f"Mirrored pictures are used, with the plane of symmetry at {chosen.axis_deg:.0f} degrees."
         )
-    note(
-        f"Held-out error: mean {metrics.mean_error(chosen.error_deg):.1f}, "
-        f"median {metrics.median_error(chosen.error_deg):.1f} degrees, {_HELD_OUT[folds.grouping]}."
-    )
-    params = jax.device_put(extracted.params._replace(head=head))
-    return Model(settled, params, chosen.calibration, np.unique(hashes), facts)
+    errors = f"mean {held_out.mean_error:.1f}, median {held_out.median_error:.1f} degrees"
+    note(f"Held-out error: {errors}, {_HELD_OUT[folds.grouping]}.")
+    return Model(settled, params, chosen.calibration, np.unique(hashes), card)
 
 
 def _covered_arc(angles_deg: np.ndarray) -> list[float]:
     """The first and last angle of the shortest rising arc that holds every label, unless they go all round."""
-    ordered = np.unique(angles_deg)
-    gaps = np.diff(ordered, append=ordered[0] + 360)
+    ordered, gaps = circle.gaps(angles_deg)
     widest = int(np.argmax(gaps))
     if gaps[widest] <= 45:
         return [0.0, 360.0]

@@ -1,10 +1,11 @@
-"""Random changes that keep the azimuth: what detectors, cameras and streets do to a crop."""
+"""Random changes to a crop: what detectors, cameras and streets do."""
+
+from typing import NamedTuple
 
 import cv2
 import numpy as np
 
-from jaxpose.data.crops import Picture, cut, resize
-from jaxpose.methods.base import Method
+from jaxpose.data.crops import Framer, Picture, cut, resize
 from jaxpose.records.samples import Box
 
 JITTER = 0.08
@@ -13,17 +14,27 @@ TILT_DEG = 5.0
 CUT_OFF_EDGES = (0.4, 0.05, 0.4, 0.15)
 
 
-def augmented(picture: Picture, box: Box, method: Method, random: np.random.Generator) -> np.ndarray:
+class Transform(NamedTuple):
+    """What a change to a crop does to its viewpoint. The turn comes first."""
+
+    roll_deg: float = 0.0
+    mirrored: bool = False
+
+
+def augmented(
+    picture: Picture, box: Box, framer: Framer, random: np.random.Generator, *, cut_off: float
+) -> tuple[np.ndarray, Transform]:
     corners = np.array(box, float)
     sides = np.tile(corners[2:] - corners[:2], 2)
     corners += sides * random.uniform(-JITTER, JITTER, 4)
-    hidden = random.random() < method.cut_off
+    hidden = random.random() < cut_off
     if hidden:
         edge = random.choice(4, p=CUT_OFF_EDGES)
         corners[edge] += (1 if edge < 2 else -1) * sides[edge] * random.uniform(0.1, 0.5)
-    crop = cut(picture, tuple(corners), method.framing)
+    crop = cut(picture, tuple(corners), framer)
     size = np.array(crop.shape[1::-1])
-    tilt = cv2.getRotationMatrix2D((size / 2).tolist(), random.uniform(-TILT_DEG, TILT_DEG), 1.0)
+    roll_deg = random.uniform(-TILT_DEG, TILT_DEG)
+    tilt = cv2.getRotationMatrix2D((size / 2).tolist(), roll_deg, 1.0)
     crop = cv2.warpAffine(crop, tilt, size.tolist(), borderMode=cv2.BORDER_REPLICATE)
     if hidden and random.random() < 0.4:
         width, height = (size * random.uniform(0.2, 0.5, 2)).astype(int)
@@ -33,4 +44,4 @@ def augmented(picture: Picture, box: Box, method: Method, random: np.random.Gene
         small = np.ceil(size * np.exp(random.uniform(np.log(0.15), np.log(0.6)))).astype(int)
         crop = resize(resize(crop, tuple(small.tolist())), tuple(size.tolist()))
     exposure = 255 * np.linspace(0, 1, 256) ** np.exp(random.uniform(-0.5, 0.5))
-    return cv2.LUT(crop, exposure.astype(np.uint8))
+    return cv2.LUT(crop, exposure.astype(np.uint8)), Transform(roll_deg)

@@ -7,19 +7,19 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Array, PyTree
+from jaxtyping import Array
 
-from jaxpose.evaluation import metrics
 from jaxpose.geometry import circle
 from jaxpose.inference import answers
 from jaxpose.inference.answers import Calibration
-from jaxpose.methods.base import Learner, Method
 from jaxpose.methods.linear import GRAM_ROWS
+from jaxpose.methods.parts import Head, Learner
+from jaxpose.records.card import Grouping
 from jaxpose.records.samples import Sample
 from jaxpose.runtime import batching, devices
 from jaxpose.runtime.progress import progress
 from jaxpose.training.calibration import calibrate
-from jaxpose.training.copies import Views
+from jaxpose.training.copies import Copies
 
 # A found axis this close to 0 is taken to be 0, the convention's own.
 AXIS_SNAP_DEG = 3.0
@@ -30,8 +30,7 @@ MIRROR_MARGIN = 0.03
 
 class Folds(NamedTuple):
     of_sample: np.ndarray
-    # What was kept together: "instance", "image", or "angle" for a single instance.
-    grouping: str
+    grouping: Grouping
 
 
 def assign_folds(samples: Sequence[Sample], pictures: np.ndarray, count: int, seed: int) -> Folds:
@@ -55,7 +54,7 @@ def assign_folds(samples: Sequence[Sample], pictures: np.ndarray, count: int, se
 
 
 class HeldOut(NamedTuple):
-    """Answers for views whose sample the head had not seen."""
+    """Answers for copies whose sample the head had not seen."""
 
     rows: np.ndarray
     answer_deg: np.ndarray
@@ -66,38 +65,33 @@ class HeldOut(NamedTuple):
 @dataclass(frozen=True)
 class Selection:
     strength: float
-    # The mirror axis, in angles times the symmetry, or None where mirroring did not hold.
+    # The mirror axis, or None where mirroring did not hold.
     axis_deg: float | None
     calibration: Calibration
     # Of the held-out plain crops.
     error_deg: np.ndarray
 
 
-def _decode(method: Method, evidence: PyTree) -> tuple[Array, Array]:
-    def one(item: PyTree) -> tuple[Array, Array]:
-        scores = answers.grid_scores(functools.partial(method.score_evidence, item), method.symmetry)
-        return answers.from_evidence(method, Calibration(), item).azimuth, scores
-
-    return jax.vmap(one)(evidence)
+def _decode(head: Head, evidence: Array) -> tuple[Array, Array]:
+    return jax.vmap(lambda one: (answers.answer(head, Calibration(), one).azimuth, head.score(one, circle.GRID_DEG)))(
+        evidence
+    )
 
 
 def _cross_validate(
-    views: Views, learner: Learner, fold: np.ndarray, axis_deg: float | None, strength: float
+    copies: Copies, learner: Learner, fold: np.ndarray, axis_deg: float | None, strength: float
 ) -> HeldOut:
-    method, train, truth = views.method, views.labels(axis_deg), views.labels(axis_deg or 0.0)
+    head, train = copies.method.head, copies.labels(axis_deg)
     queries = [np.flatnonzero(fold == held) for held in np.unique(fold)[: None if learner.cheap else 1]]
-
-    def evidence(rows: np.ndarray) -> list[PyTree]:
-        others = train.select(fold[train.rows] != fold[rows[0]])
-        return batching.unstack(learner.held_out(others, rows, strength))
-
-    decode = functools.partial(devices.spread(_decode, 1), method)
-    jobs = ((None, evidence(rows)) for rows in queries)
+    jobs = ((None, list(learner.held_out(train.select(fold[train.rows] != fold[q[0]]), q, strength))) for q in queries)
+    decode = functools.partial(devices.spread(_decode, 1), head)
     decoded = [item for _, items in batching.in_batches(decode, jobs, [devices.round_up(64)]) for item in items]
-    rows, (answer_deg, scores) = np.concatenate(queries), batching.stack(decoded)
-    truth_deg, spread_deg = truth.azimuth_deg[rows] / method.symmetry, truth.spread_deg[rows] / method.symmetry
-    error_deg = metrics.errors(answer_deg, truth_deg, symmetry=method.symmetry, spread_deg=spread_deg)
-    return HeldOut(rows, answer_deg, scores, error_deg)
+    truth, (answer_deg, scores) = (
+        copies.labels(axis_deg or 0.0).select(np.concatenate(queries)),
+        batching.stack(decoded),
+    )
+    error_deg = (head.space.distance(answer_deg, truth.azimuth_deg) - truth.spread_deg).clip(0)
+    return HeldOut(truth.rows, answer_deg, scores, error_deg)
 
 
 def find_axis(truth_deg: np.ndarray, mirrored_answer_deg: np.ndarray) -> tuple[float, float]:
@@ -129,48 +123,49 @@ def _descend(loss: Callable[[int], float], start: int, count: int) -> int:
     return start
 
 
-def select(views: Views, folds: Folds, key: Array) -> tuple[Selection, Learner]:
-    """Choose on held-out folds. Also gives the learner of all views, for the final fit."""
-    method = views.method
-    whole = learner = method.learner(views.params, views.features, key)
+def select(copies: Copies, folds: Folds, key: Array) -> tuple[Selection, Learner]:
+    """Choose on held-out folds. Also gives the learner of all copies, for the final fit."""
+    method, symmetry = copies.method, copies.method.head.symmetry
+    whole = learner = method.training.learner(method, copies.params, copies.features, key)
     of_sample = folds.of_sample
-    if len(views.features) > GRAM_ROWS and not whole.cheap:
+    if len(copies.features) > GRAM_ROWS and not whole.cheap:
         # A sample of the data settles the choices, and keeps their cost constant.
-        count = len(views.samples) * GRAM_ROWS // len(views.features)
-        kept = np.sort(np.random.default_rng(0).permutation(len(views.samples))[:count])
-        part = views.of_samples(kept)
-        if (quick := method.learner(part.params, part.features, key)).cheap:
-            views, learner, of_sample = part, quick, of_sample[kept]
-    fold, truth = of_sample[views.sample], views.labels(0.0)
+        count = len(copies.samples) * GRAM_ROWS // len(copies.features)
+        kept = np.sort(np.random.default_rng(0).permutation(len(copies.samples))[:count])
+        part = copies.of_samples(kept)
+        if (quick := method.training.learner(method, part.params, part.features, key)).cheap:
+            copies, learner, of_sample = part, quick, of_sample[kept]
+    fold, truth = of_sample[copies.sample], copies.labels(0.0)
 
     with progress("Cross-validation", None) as advance:
 
         @functools.cache
         def trial(axis_deg: float | None, strength: int) -> HeldOut:
             advance(1)
-            return _cross_validate(views, learner, fold, axis_deg, learner.strengths[strength])
+            return _cross_validate(copies, learner, fold, axis_deg, learner.strengths[strength])
 
         def losses(axis_deg: float | None, strength: int) -> np.ndarray:
             """One a fold. The root weighs many small errors against a few flips, whose number is noisy."""
             held = trial(axis_deg, strength)
-            real = ~views.mirrored[held.rows]
-            roots, of_view = np.sqrt(held.error_deg[real]), fold[held.rows[real]]
-            return np.array([roots[of_view == one].mean() for one in np.unique(of_view)])
+            real = ~copies.mirrored[held.rows]
+            roots, of_copy = np.sqrt(held.error_deg[real]), fold[held.rows[real]]
+            return np.array([roots[of_copy == one].mean() for one in np.unique(of_copy)])
 
         middle = len(learner.strengths) // 2
-        axis_deg = method.axis_deg if method.mirror == "on" else None
-        if method.mirror == "auto":
+        axis_deg = method.training.axis_deg if method.training.mirror == "on" else None
+        if method.training.mirror == "auto":
             held = trial(None, middle)
-            asked = views.mirrored[held.rows] & (views.copy[held.rows] == 0)
-            found, agreement = find_axis(-truth.azimuth_deg[held.rows[asked]], held.answer_deg[asked] * method.symmetry)
-            if agreement >= AXIS_AGREEMENT and _harmless(losses(found, middle), losses(None, middle)):
-                axis_deg = found
+            asked = copies.mirrored[held.rows] & (copies.copy[held.rows] == 0)
+            found, agreement = find_axis(
+                -truth.azimuth_deg[held.rows[asked]] * symmetry, held.answer_deg[asked] * symmetry
+            )
+            if agreement >= AXIS_AGREEMENT and _harmless(losses(found / symmetry, middle), losses(None, middle)):
+                axis_deg = found / symmetry
         strength = _descend(lambda index: losses(axis_deg, index).mean(), middle, len(learner.strengths))
         held = trial(axis_deg, strength)
 
-    real = ~views.mirrored[held.rows]
+    real = ~copies.mirrored[held.rows]
     rows = held.rows[real]
-    truth_deg, spread_deg = truth.azimuth_deg[rows] / method.symmetry, truth.spread_deg[rows] / method.symmetry
-    calibration = calibrate(held.scores[real], held.answer_deg[real], truth_deg, spread_deg, method.symmetry)
-    plain = held.error_deg[real][views.copy[rows] == 0]
+    calibration = calibrate(method.head.space, held.scores[real], held.answer_deg[real], truth.select(rows))
+    plain = held.error_deg[real][copies.copy[rows] == 0]
     return Selection(learner.strengths[strength], axis_deg, calibration, plain), whole

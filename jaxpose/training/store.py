@@ -1,4 +1,4 @@
-"""The features of the training views: in memory while they are small, else in a temporary file."""
+"""The features of the training copies: in memory while they are small, else in a temporary file."""
 
 import tempfile
 import weakref
@@ -6,11 +6,11 @@ from dataclasses import dataclass
 
 import jax
 import numpy as np
-import platformdirs
 from jaxtyping import PyTree
 
-from jaxpose.methods.base import FeatureRows
+from jaxpose.methods.parts import FeatureRows
 from jaxpose.records.errors import InputError
+from jaxpose.runtime import caches
 
 MEMORY_BYTES = 600 * 2**20
 
@@ -25,7 +25,8 @@ class FeatureStore:
         self._memory = np.empty(capacity, self._record) if capacity * self._record.itemsize <= MEMORY_BYTES else None
         if self._memory is None:
             # The system's temporary folder is often held in memory.
-            self._folder = platformdirs.user_cache_path("jaxpose", ensure_exists=True)
+            self._folder = caches.folder("features")
+            self._folder.mkdir(parents=True, exist_ok=True)
             self._file = tempfile.TemporaryFile(dir=self._folder)  # noqa: SIM115
             weakref.finalize(self, self._file.close)
 

@@ -37,7 +37,9 @@ class BrightSpots(SimpleNamespace):
 def model(tiny_model, monkeypatch):
     monkeypatch.setattr(owl, "_tower", lambda source, tower=BrightSpots(size=256): tower)  # noqa: B008
     monkeypatch.setattr(prompts, "embeddings", lambda source, texts: np.zeros((2, 4), np.float32))
-    return dataclasses.replace(tiny_model, facts={**tiny_model.facts, "category": "toy", "trained_on_boxes": True})
+    return dataclasses.replace(
+        tiny_model, card=dataclasses.replace(tiny_model.card, category="toy", trained_on_boxes=True)
+    )
 
 
 def street():

@@ -8,9 +8,8 @@ import pytest
 import jaxpose
 from jaxpose import InputError, circle, methods, metrics
 from jaxpose.data import synthetic
-from jaxpose.methods.base import Params
+from jaxpose.methods.parts import Data, Params
 from jaxpose.report.matching import plot_matching
-from jaxpose.training import copies
 
 TRAIN = synthetic.turntable([0], 30)
 
@@ -43,25 +42,21 @@ def test_the_explanation_agrees_with_the_answer_and_is_drawn(model):
 
 
 def test_a_class_on_patch_tokens(tiny_backbone):
-    method = methods.configure(
-        "generative", {"features": "vit", "backbone": tiny_backbone, "grid": 24, "mirror": "off"}
-    )
-    extracted = copies.extract(dataclasses.replace(method, track_views=2), synthetic.turntable(range(4), 16))
-    method, labels = extracted.method, extracted.labels()
-    learner = method.learner(extracted.params, extracted.features, jax.random.key(0))
-    evidence = learner.held_out(labels.select(labels.rows < 48), labels.rows[48:], 1.0)
-    answers = [np.argmax(method.score_evidence(item, circle.GRID_DEG)) for item in evidence]
-    assert not method.single
-    assert np.median(metrics.errors(answers, labels.azimuth_deg[48:], symmetry=2)) < 15
+    settings = {"features": "vit", "backbone": tiny_backbone, "grid": 40, "mirror": "off", "track_views": 2}
+    model = jaxpose.fit(synthetic.turntable(range(5), 16), method="generative", **settings)
+    assert not model.method.head.single
+    result = jaxpose.evaluate(model, synthetic.turntable([7], 16))
+    assert result.median_error < 15 and result.flip_rate <= 0.25
 
 
 def test_the_paper_preset_is_finite_on_a_blank_picture_too():
-    method = methods.configure("generative", {"keypoints": 24, "track_views": 2}, "paper").adapt(aspect=1, instances=1)
-    inputs = jax.tree.map(lambda *rows: np.stack(rows), *(method.prepare(sample.image) for sample in TRAIN))
-    head = jaxpose.generative.fit(inputs, [sample.azimuth_deg for sample in TRAIN], np.zeros(30), method)
-    score = jax.jit(lambda inputs: method.score(Params(head=head), inputs, circle.GRID_DEG))
-    assert circle.distance(np.argmax(score(method.prepare(TRAIN[5].image))), TRAIN[5].azimuth_deg) < 20
-    np.testing.assert_array_equal(score(method.prepare(np.zeros((64, 64, 3), np.uint8))), 0)
+    method = methods.configure("generative", {"keypoints": 24, "track_views": 2}, "paper").adapt(Data(1, 1))
+    prepare = method.encoder.prepare
+    inputs = jax.tree.map(lambda *rows: np.stack(rows), *(prepare(sample.image) for sample in TRAIN))
+    head = jaxpose.generative.fit(inputs, [sample.azimuth_deg for sample in TRAIN], np.zeros(30), method.head)
+    score = jax.jit(lambda inputs: method.head.score(method.read(Params(head=head), inputs), circle.GRID_DEG))
+    assert circle.distance(np.argmax(score(prepare(TRAIN[5].image))), TRAIN[5].azimuth_deg) < 20
+    np.testing.assert_array_equal(score(prepare(np.zeros((64, 64, 3), np.uint8))), 0)
 
 
 def test_data_without_instances_are_refused():

@@ -11,7 +11,7 @@ import jaxpose
 from experiments.ghodrati.study import FISHER, Study
 from jaxpose import methods
 from jaxpose.data import synthetic
-from jaxpose.methods.base import Params
+from jaxpose.methods.parts import Params
 from jaxpose.records.errors import InputError
 
 SMALL = {"size": 64, "scales": 1, "patch": 16, "descriptors": 2000, "dimensions": 12, "levels": 2}
@@ -62,24 +62,22 @@ def test_experiments_answer_as_fit_does(cars, tmp_path):
     np.testing.assert_array_equal(result.answer_deg, model.predict(cars[1]).azimuth)
 
 
-def test_cnn_learns_and_is_differentiable_down_to_the_pixels(cars, tmp_path):
+def test_cnn_learns_and_is_differentiable_down_to_the_pixels(cars, tmp_path, assert_gradient):
     train, test = cars
     model = jaxpose.fit(train, method="cnn", backbone=resnet_file(tmp_path), layer="layer1", size=64, bins=16)
     assert jaxpose.evaluate(model, test).within(25) >= 0.6
     pixels = model.prepare(test[0].image).astype(np.float32)
-    gradient = jax.jit(jax.grad(model.log_density, argnums=1))(model.params, pixels, 30.0)
-    assert np.isfinite(gradient).all()
-    assert gradient.any()
+    assert_gradient(lambda x: model.log_density(model.params, x, 30.0), pixels)
 
 
 @pytest.mark.parametrize(
     ("method", "settings", "values"), [("fisher", {}, 322_560), ("fisher", {"levels": 1}, 15_360), ("bow", {}, 4000)]
 )
 def test_the_paper_preset_has_the_published_lengths(method, settings, values):
-    configured, crops = methods.configure(method, settings, "paper"), np.zeros((3, 192, 192, 3), np.uint8)
+    configured, crops = methods.configure(method, settings, "paper").encoder, np.zeros((3, 192, 192, 3), np.uint8)
 
     def features():
-        encoder = configured.fit_encoder(None, lambda count: crops, jax.random.key(0))
+        encoder = configured.fit(Params(), lambda count: crops, jax.random.key(0))
         return configured.features(Params(encoder=encoder), crops[0])
 
     assert jax.eval_shape(features).shape == (values,)
@@ -111,4 +109,4 @@ def test_bad_settings_are_named(method, settings, message):
 )
 def test_wrong_layers_and_weights_are_named(tmp_path, layer, changes, message):
     with pytest.raises(InputError, match=message):
-        methods.configure("cnn", {"backbone": resnet_file(tmp_path, **changes), "layer": layer}).load_backbone()
+        methods.configure("cnn", {"backbone": resnet_file(tmp_path, **changes), "layer": layer}).encoder.load_backbone()

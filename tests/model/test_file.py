@@ -91,10 +91,19 @@ def test_ready_models_are_small_and_state_their_terms(name):
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("released/*/*.safetensors")), ids=lambda p: p.stem)
-def test_released_files_still_give_their_answers(path, monkeypatch):
+def test_released_files_still_give_their_answers(path, monkeypatch, tmp_path):
     monkeypatch.chdir(path.parent)
-    azimuth, confidence = json.loads(Path("answers.json").read_text())[path.stem]
-    result = jaxpose.load(path).predict("car.png")
-    assert result.azimuth[0] == pytest.approx(azimuth, abs=1) and result.confidence[0] == pytest.approx(
-        confidence, abs=0.05
+    azimuth, confidence, runner_up, peak = json.loads(Path("answers.json").read_text())[path.stem]
+    model = jaxpose.load(path)
+    model.save(tmp_path / "again.safetensors")
+    assert describe(path)["format_version"] == 1 and jaxpose.load(tmp_path / "again.safetensors").info == model.info
+    result = model.predict("car.png")
+    assert result.azimuth[0] == pytest.approx(azimuth, abs=0.5) and result.runner_up[0] == pytest.approx(
+        runner_up, abs=1
     )
+    assert (result.confidence[0], result.density.max()) == pytest.approx((confidence, peak), rel=0.03)
+
+
+def test_a_released_mirror_axis_becomes_an_azimuth():
+    settings = describe(Path(__file__).parent / "released/format-1/cnn-symmetric.safetensors")["settings"]
+    assert settings["axis_deg"] == pytest.approx(20, abs=1)

@@ -55,26 +55,18 @@ def test_a_bad_picture_keeps_its_place(tiny_model, tmp_path):
         tiny_model.predict(tmp_path / "bad.jpg")
 
 
-def test_log_density_is_pure_and_differentiable_down_to_the_pixels(tiny_model):
+def test_log_density_is_pure_and_differentiable_down_to_the_pixels(tiny_model, assert_gradient):
     params, pixels = tiny_model.params, jnp.asarray(tiny_model.prepare(CAR), jnp.float32)
     curve = jax.jit(jax.vmap(tiny_model.log_density, (None, None, 0)))(params, pixels, circle.GRID_DEG)
     np.testing.assert_allclose(np.exp(curve), tiny_model.predict(CAR).density[0], atol=1e-4)
-    for function in (
-        lambda x: tiny_model.log_density(params, x, 110.0),
-        lambda x: tiny_model.answer(params, x).azimuth,
-    ):
-        both = jax.jit(jax.value_and_grad(function))
-        gradient = both(pixels)[1]
-        step = 0.1 * gradient / jnp.abs(gradient).max()
-        assert (both(pixels + step)[0] - both(pixels - step)[0]) / 2 == pytest.approx(
-            float(jnp.vdot(gradient, step)), rel=0.1
-        )
+    assert_gradient(lambda x: tiny_model.log_density(params, x, 110.0), pixels)
+    assert_gradient(lambda x: tiny_model.answer(params, x).azimuth, pixels)
 
 
 def test_tuning_learns_and_survives_the_file(tiny_backbone, tmp_path):
     settings = {"backbone": tiny_backbone, "tuned_blocks": 1, "steps": 120, "copies": 0, "patches": 36, "mirror": "on"}
     model = jaxpose.fit(synthetic.turntable(range(5), 24), preset="accurate", **settings)
-    assert np.abs(model.params.head.adapters["0"]["expand"]["up"]).max() > 0
+    assert np.abs(model.params.encoder.adapters["0"]["expand"]["up"]).max() > 0
     assert jaxpose.evaluate(model, synthetic.turntable([7], 12)).median_error < 15
     model.save(tmp_path / "tuned.safetensors")
     assert jaxpose.load(tmp_path / "tuned.safetensors").predict(CAR).azimuth == pytest.approx(
@@ -84,7 +76,7 @@ def test_tuning_learns_and_survives_the_file(tiny_backbone, tmp_path):
 
 def test_settings_are_read_from_text():
     method = methods.configure("vit", {"bins": "8", "mirror": "False", "context": "0.1", "strength": "none"})
-    assert (method.bins, method.mirror, method.context, method.strength) == (8, "off", 0.1, None)
+    assert [method.settings[key] for key in ("bins", "mirror", "context", "strength")] == [8, "off", 0.1, None]
 
 
 @pytest.mark.parametrize(
@@ -92,11 +84,11 @@ def test_settings_are_read_from_text():
     [
         ({"method": "magic"}, "Choose from vit"),
         ({"colour": 1}, "no setting 'colour'"),
-        ({"bins": "8.5"}, "whole number"),
-        ({"context": "nan"}, "a number"),
-        ({"bins": 1}, "from 2 to 360"),
+        ({"bins": "8.5"}, "valid integer"),
+        ({"context": "nan"}, "finite number"),
+        ({"bins": 1}, "equal to 2"),
         ({"preset": "fast"}, "accurate"),
-        ({"detect": True}, "--category"),
+        ({"detect": True}, "`category=NAME`"),
     ],
 )
 def test_a_wrong_call_names_the_remedy(options, message):
@@ -116,12 +108,3 @@ def test_a_truncated_picture_is_named_before_the_backbone_is_needed(tmp_path):
     (tmp_path / "train.csv").write_text("image,azimuth\na.jpg,0\nb.jpg,90\nc.jpg,180\nd.jpg,270\n")
     with pytest.raises(InputError, match=r"train\.csv, (row|line) \d.*d\.jpg"):
         jaxpose.fit(tmp_path / "train.csv", backbone=tmp_path)
-
-
-def test_a_failed_download_says_what_to_do_offline(monkeypatch):
-    def offline(*arguments):
-        raise ConnectionError
-
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", offline)
-    with pytest.raises(InputError, match="offline"):
-        jaxpose.fit([CAR] * 4, [0, 90, 180, 270], backbone="facebook/not-cached")

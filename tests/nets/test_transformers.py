@@ -6,7 +6,7 @@ import pytest
 from jaxpose.data import synthetic
 from jaxpose.detection import prompts
 from jaxpose.detection.owl import WEIGHTS as DETECTOR
-from jaxpose.methods.vit import load_dinov2
+from jaxpose.methods.patches import load_dinov2
 from jaxpose.nets import adapters, dinov2, owlvit
 from jaxpose.runtime import weights
 

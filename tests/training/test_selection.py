@@ -7,6 +7,7 @@ import jaxpose
 from jaxpose import Sample, circle, metrics
 from jaxpose.data import synthetic
 from jaxpose.methods import linear
+from jaxpose.records.labels import Labels
 from jaxpose.training import calibration, selection
 
 PIXEL = np.zeros((1, 1, 3), np.uint8)
@@ -40,9 +41,9 @@ def test_a_single_instance_is_interleaved_by_angle():
 
 
 def test_the_mirror_axis_is_found_wherever_zero_lies(fit, tiny_model):
-    assert (tiny_model.method.mirror, tiny_model.method.axis_deg) == ("on", 0)
+    assert (tiny_model.method.training.mirror, tiny_model.method.training.axis_deg) == ("on", 0)
     model = fit(relabelled(range(5), lambda a: a + 35))
-    assert model.method.mirror == "on" and model.method.axis_deg == pytest.approx(35, abs=2)
+    assert model.method.training.mirror == "on" and model.method.training.axis_deg == pytest.approx(35, abs=2)
     assert jaxpose.evaluate(model, relabelled([7, 8], lambda a: a + 35)).median_error < 5
 
 
@@ -50,7 +51,7 @@ def test_mirroring_is_refused_where_labels_have_no_plane_of_symmetry(fit):
     def warped(a):
         return a + 30 * np.cos(np.deg2rad(a)) + 25 * np.cos(np.deg2rad(2 * a))
 
-    assert fit(relabelled(range(5), warped)).method.mirror == "off"
+    assert fit(relabelled(range(5), warped)).method.training.mirror == "off"
 
 
 def test_labels_on_part_of_the_circle_give_answers_there(fit):
@@ -95,8 +96,13 @@ def test_calibration_recovers_a_known_noise():
     scores = (-0.5 * (circle.distance(circle.GRID_DEG[None], answer[:, None]) / width[:, None]) ** 2 / 7).astype(
         np.float32
     )
-    exact = calibration.calibrate(scores, answer, truth, np.zeros(2000), 1)
+    exact = calibration.calibrate(circle.Circle(), scores, answer, Labels(None, truth[:, None], np.zeros(2000), None))
     assert exact == pytest.approx((7, 1, 0), rel=0.1, abs=0.2)
     # Labels that are only good to 45 degrees cannot vouch for 15.
-    coarse = calibration.calibrate(scores, answer, metrics.round_to_grid(truth, 90), np.full(2000, 45.0), 1)
+    coarse = calibration.calibrate(
+        circle.Circle(),
+        scores,
+        answer,
+        Labels(None, metrics.round_to_grid(truth, 90)[:, None], np.full(2000, 45.0), None),
+    )
     assert coarse.sharpness < exact.sharpness / 3

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxpose.cli.shared import Backbone, Data, DataOptions, Distributed, backbone_files, command, start_host
+from jaxpose.cli.shared import Backbone, Data, DataOptions, Distributed, Overwrite, backbone_files, command, start_host
 from jaxpose.records.errors import InputError
 from jaxpose.runtime.outputs import check_outputs
 from jaxpose.runtime.progress import note
@@ -25,6 +25,7 @@ def fit(
     ] = None,
     detect: Annotated[bool, Option("--detect", help="Train on the detector's boxes, matched to the labels.")] = False,
     seed: Annotated[int, Option(metavar="N", min=0, max=2**31 - 1, help="The seed of all random choices.")] = 0,
+    overwrite: Overwrite = False,
     distributed: Distributed = False,
     reading: DataOptions,
 ) -> bool:
@@ -35,8 +36,7 @@ def fit(
     # This also keeps a key such as "seed" from reaching `fit` as one of its own arguments.
     methods.configure(method, settings, preset)
     options = reading.options()
-    check_outputs([out], [*data, *backbone_files(settings.get("backbone"))])
-    _check_replaceable(out)
+    check_outputs([out], [*data, *backbone_files(settings.get("backbone"))], overwrite)
     writes = start_host(distributed)
     fitted = model.fit(data, method=method, preset=preset, detect=detect, seed=seed, **options, **settings)
     if writes:
@@ -55,14 +55,3 @@ def _settings(assignments: list[str], **flags: object) -> dict[str, Any]:
         if settings.setdefault(key, value) != value:
             raise InputError(f"{key} is given twice, as {settings[key]} and as {value}. Keep one.")
     return settings
-
-
-def _check_replaceable(out: Path) -> None:
-    """A model may replace only a model, which protects every picture and label file of the data."""
-    from jaxpose.model import describe
-
-    if out.is_file() and out.stat().st_size and out.suffix != ".safetensors":
-        try:
-            describe(out)
-        except InputError:
-            raise InputError(f"{out} exists and is not a model, so it stays. Give --out another name.") from None

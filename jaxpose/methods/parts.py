@@ -1,0 +1,224 @@
+"""A method is an encoder, a head and a way to train. Each part is a frozen dataclass whose fields are settings.
+
+    crop --prepare--> inputs --features--> features --evidence--> evidence --score(viewpoint)--> score
+    '------------------ encoder ------------------''------------------- head -------------------'
+
+The score is cut at the evidence so that the costly part runs once a crop, and the maximiser repeats only the last
+step. All functions take one crop. Their callers batch, jit and shard them.
+"""
+
+import dataclasses
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
+
+import numpy as np
+from jaxtyping import Array, ArrayLike, PyTree
+from pydantic import Field
+
+from jaxpose.geometry.circle import Circle
+from jaxpose.geometry.framing import Framing
+from jaxpose.geometry.space import Space
+from jaxpose.records.card import Backbone
+from jaxpose.records.errors import InputError
+from jaxpose.records.labels import Labels
+
+Share = Annotated[float, Field(ge=0, le=1)]
+Settings = Mapping[str, Any]
+
+
+class Params(NamedTuple):
+    """A model's arrays. Parts that a method does not have are None."""
+
+    # Pretrained and frozen. The model file holds only its name and checksum.
+    backbone: PyTree = None
+    # A PCA, a mixture, a vocabulary, adapters.
+    encoder: PyTree = None
+    head: PyTree = None
+
+
+class Data(NamedTuple):
+    """What settings may depend on."""
+
+    # The median width over height of the boxes.
+    aspect: float
+    # 0 where the data name none.
+    instances: int
+
+
+class FeatureRows(Protocol):
+    """The features of all training copies, perhaps on disk."""
+
+    def __len__(self) -> int: ...
+
+    def take(self, rows: np.ndarray) -> PyTree:
+        """The features of these rows, as NumPy arrays with a leading axis."""
+
+    def columns(self, rows: np.ndarray, columns: slice) -> np.ndarray:
+        """A tile of features that are plain vectors."""
+
+
+class Learner(ABC):
+    """Fits to subsets of the stored features. `training.selection` chooses the subsets and the strength."""
+
+    # Candidates for the regularisation, in rising order.
+    strengths: Sequence[float] = (1.0,)
+    # Whether every fold is affordable. Otherwise a single hold-out split serves.
+    cheap: bool = False
+
+    @abstractmethod
+    def fit(self, train: Labels, strength: float) -> Params: ...
+
+    @abstractmethod
+    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:
+        """The evidence that a fit to `train` gives each query row."""
+
+
+def require(condition: bool, rule: str) -> None:
+    if not condition:
+        raise InputError(f"Bad setting: {rule}.")
+
+
+class Part:
+    __pydantic_config__: ClassVar = {"allow_inf_nan": False}
+    # Where a method has several heads or ways to train, this one is used when that setting is given.
+    chosen_by: ClassVar[str | None] = None
+
+    def adapt(self, method: "Method", data: Data) -> Settings:
+        """The values of settings that were left to the data. It may also refuse the data, before any heavy work."""
+        return {}
+
+    def restore(self, arrays: Any) -> PyTree:
+        """Rebuild this part's parameters from a model file's arrays, which come as nested dicts by field name."""
+        return arrays
+
+
+@dataclass(frozen=True, kw_only=True)
+class Encoder(Part, ABC):
+    # Whether one crop alone fills a CPU's cache, so that batches should be small.
+    heavy: ClassVar[bool] = True
+
+    # The margin around a box, as a share of its width and height.
+    context: Share = 0.0
+    # The crop's width over its height. None follows the training boxes.
+    aspect: Annotated[float, Field(ge=0.25, le=4)] | None = None
+
+    def load_backbone(self) -> tuple[PyTree, Backbone | None]:
+        return None, None
+
+    def adapt(self, method: "Method", data: Data) -> Settings:
+        return {"aspect": self.aspect or min(max(data.aspect, 1 / 3), 3.0)}
+
+    @abstractmethod
+    def framing(self, box_width: float, box_height: float) -> Framing: ...
+
+    def sized(self, size: int) -> Framing:
+        """About size x size pixels. Multiples of 16 suit networks' strides, and let similar data share programs."""
+        stretch = (self.aspect or 1.0) ** 0.5
+        return Framing(16 * round(size * stretch / 16), 16 * round(size / stretch / 16), self.context)
+
+    def prepare(self, crop: np.ndarray) -> PyTree:
+        """Host work, run in threads: from uint8 RGB pixels to NumPy inputs of one fixed shape."""
+        return crop
+
+    def fit(self, params: Params, draw: Callable[[int], PyTree], key: Array) -> PyTree:
+        """Learn what needs no labels. `draw(n)` gives the stacked inputs of up to n random training crops."""
+        return None
+
+    @abstractmethod
+    def features(self, params: Params, inputs: PyTree) -> PyTree:
+        """Pure. It does not use `params.head`."""
+
+    def stored(self, features: PyTree) -> PyTree:
+        """Pure. The form in which training features are kept. Rounding them only here keeps gradients exact."""
+        return features.astype(np.float16)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Head(Part, ABC):
+    # How many times a turn the object looks the same.
+    symmetry: Annotated[int, Field(ge=1, le=12)] = 1
+
+    @property
+    def space(self) -> Space:
+        return Circle(self.symmetry)
+
+    @property
+    def candidates_deg(self) -> np.ndarray | None:
+        """The only azimuths that may be answered, or None for the whole circle."""
+        return None
+
+    @abstractmethod
+    def learner(self, params: Params, features: FeatureRows) -> Learner: ...
+
+    def evidence(self, head: PyTree, features: PyTree) -> Array:
+        """Pure. All that the score needs of a crop and of the head, such as Fourier coefficients."""
+        return head(features)
+
+    @abstractmethod
+    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
+        """Pure, cheap, and differentiable in the angles: the azimuth's log density, up to scale and shift."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Training(Part):
+    """The plain way to train: the encoder runs once a copy, and the head is solved for on its stored features."""
+
+    # Augmented copies of each sample: as many of these as keep all copies, mirrored too, within `max_views`.
+    copies: Annotated[int, Field(ge=0)] = 0
+    max_views: int = 6500
+    # The share of augmented copies that are cut off at an edge. Some of those are occluded too.
+    cut_off: Share = 0.0
+    # Whether mirrored crops join the training data. "auto" finds the axis, and decides, from held-out data.
+    mirror: Literal["auto", "on", "off"] = "auto"
+    # With mirror "on": an azimuth from which the object looks symmetric.
+    axis_deg: float = 0.0
+    folds: Annotated[int, Field(ge=2)] = 5
+
+    def fit_encoder(self, method: "Method", params: Params, draw: Callable[[int], PyTree], key: Array) -> PyTree:
+        return method.encoder.fit(params, draw, key)
+
+    def stored(self, method: "Method", params: Params, inputs: PyTree) -> PyTree:
+        """Pure. What is kept of each copy."""
+        return method.encoder.stored(method.encoder.features(params, inputs))
+
+    def learner(self, method: "Method", params: Params, features: FeatureRows, key: Array) -> Learner:
+        return method.head.learner(params, features)
+
+
+@dataclass(frozen=True)
+class Method:
+    name: str
+    encoder: Encoder
+    head: Head
+    training: Training
+
+    @property
+    def parts(self) -> tuple[Encoder, Head, Training]:
+        return self.encoder, self.head, self.training
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return {key: value for part in self.parts for key, value in dataclasses.asdict(part).items()}
+
+    def replace(self, **settings: Any) -> "Method":
+        """The same parts with other values."""
+        changed: list[Any] = [
+            dataclasses.replace(part, **{key: value for key, value in settings.items() if key in vars(part)})
+            for part in self.parts
+        ]
+        return Method(self.name, *changed)
+
+    def adapt(self, data: Data) -> "Method":
+        return self.replace(**{key: value for part in self.parts for key, value in part.adapt(self, data).items()})
+
+    def read(self, params: Params, inputs: PyTree) -> Array:
+        """The evidence in one crop."""
+        return self.head.evidence(params.head, self.encoder.features(params, inputs))
+
+    def explain(self, params: Params, inputs: PyTree, prior: ArrayLike | None = None) -> Any:
+        """For the generative method: one crop's pose with the matching behind it, as `generative.estimate` gives it."""
+        if not hasattr(self.head, "explain"):
+            raise InputError(f"Method {self.name} matches no features, so it has nothing to explain.")
+        return self.head.explain(params.head, self.encoder.features(params, inputs), prior)
