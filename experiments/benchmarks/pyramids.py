@@ -34,4 +34,5 @@ def pyramids(method: Fisher, encoder: Codes, pixels: np.ndarray) -> list[np.ndar
     """In the batches that `fit` uses."""
     whole = dataclasses.replace(methods.configure("fisher"), encoder=method)
     encode = functools.partial(devices.spread(copies.stored, 1), whole, devices.replicate(Params(encoder=encoder)))
-    return next(batching.in_batches(encode, [(None, list(pixels))], batching.batch_sizes(heavy=method.heavy)[-1:]))[1]
+    stored = next(batching.in_batches(encode, [(None, list(pixels))], batching.batch_sizes(heavy=method.heavy)[-1:]))[1]
+    return [one.features for one in stored]

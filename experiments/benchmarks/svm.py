@@ -13,7 +13,7 @@ from experiments.benchmarks.pyramids import car_crops, fitted_encoder, pyramids
 from jaxpose import circle
 from jaxpose.heads.linear import LinearHead
 from jaxpose.methods.linear import Bins
-from jaxpose.methods.parts import Params
+from jaxpose.methods.parts import Choice, Params
 from jaxpose.records.labels import Labels
 from jaxpose.training.store import FeatureStore
 
@@ -42,7 +42,7 @@ def cases(data: Path | None) -> Iterator[Case]:
     del features
 
     def ours() -> LinearHead:
-        return bins.learner(Params(), store).fit(labels, STRENGTH).head
+        return bins.learner(Params(), store).fit(labels, Choice((STRENGTH,), (0.0,))).head
 
     def liblinear() -> np.ndarray:
         kept = targets[0] != 0

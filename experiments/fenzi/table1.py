@@ -42,16 +42,16 @@ def leave_one_out(arguments: argparse.Namespace) -> Iterator[list[str]]:
     method = methods.configure("generative", dict(arguments.settings), shared.preset(arguments))
     extracted = copies.extract(method, samples)
     method, labels = extracted.method, extracted.labels(None if method.training.mirror == "off" else 0.0)
-    learner = method.head.learner(extracted.params, extracted.features)
-    car_of_copy = np.array([sample.instance for sample in samples])[extracted.sample]
+    learner = method.head.learner(extracted.params, extracted.rows.features)
+    car_of_copy = np.array([sample.instance for sample in samples])[extracted.rows.sample]
     answer = jax.jit(jax.vmap(lambda item: circle.maximise(functools.partial(method.head.score, item)).azimuth_deg))
     evidence: list[jax.Array] = []
     truth: list[float] = []
     for car in np.unique(car_of_copy):
         held = car_of_copy == car
-        rows = np.flatnonzero(held & ~extracted.mirrored & (extracted.copy == 0))[:: arguments.stride]
-        evidence.append(learner.held_out(labels.select(~held[labels.rows]), rows, learner.strengths[0]))
-        truth.extend(shared.azimuths(samples)[extracted.sample[rows]])
+        rows = np.flatnonzero(held & ~extracted.rows.mirrored & (extracted.rows.copy == 0))[:: arguments.stride]
+        evidence.append(learner.held_out(labels.select(~held[labels.rows]), rows, learner.strengths[0])[0])
+        truth.extend(shared.azimuths(samples)[extracted.rows.sample[rows]])
     yield _row("graph matching", metrics.errors(answer(np.concatenate(evidence)), truth), (15.53, 19.27, 24.53))
 
 

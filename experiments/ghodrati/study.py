@@ -15,13 +15,12 @@ import numpy as np
 from experiments import common
 from jaxpose import circle, methods, metrics
 from jaxpose.data import images
-from jaxpose.data.convention import SIGNS, Convention
 from jaxpose.data.sources import read_labelled
 from jaxpose.detection import finder
 from jaxpose.evaluation import precision
 from jaxpose.heads.linear import LinearHead
 from jaxpose.methods.parts import Method
-from jaxpose.model.fitting import learn
+from jaxpose.model.learning import learn
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
 from jaxpose.training import copies
@@ -134,8 +133,7 @@ class Study:
         return self._all_heads(self.method(name, bins=max(data.bins), **changes), data, detect)[bins, suppress]
 
     def _labelled(self, path: Path, category: str, split: str) -> list[Sample]:
-        convention = Convention(turn=self.arguments.turn)
-        return read_labelled(path, default_split=split, default_category=category, convention=convention)
+        return read_labelled(path, default_split=split, default_category=category)
 
     def samples(self, path: Path, category: str, split: str) -> list[Sample]:
         return [sample for sample in self._read(path, category, split) if not sample.difficult]
@@ -157,7 +155,7 @@ class Study:
         with self.clock.stage(f"{method.name}: encoder and training features", len(train)):
             seen = copies.extract(method, train)
         with self.clock.stage(f"{method.name}: test features", len(test)):
-            unseen, _ = copies.compute(seen.method, seen.params, test)
+            unseen = copies.compute(seen.method, seen.params, test).features
         results, settled = {}, seen.method
         truth_deg = np.array([sample.azimuth_deg for sample in test])
         for bins, suppress in itertools.product(sorted(data.bins, reverse=True), (True, False)):
@@ -194,7 +192,6 @@ def main(description: str | None, *tables: Callable[[Study], None]) -> None:
         "DATA holds the stand-ins (epfl-cars, faces, pascal3d, eth80), or is the original data set's folder."
     )
     parser.add_argument("--faces", type=Path, help="the faces to train on: the Multi-PIE folder, or a table")
-    parser.add_argument("--turn", choices=list(SIGNS), help="the sign of Multi-PIE's cameras, as for `jaxpose fit`")
     parser.add_argument("--afw", type=Path, help="the AFW folder, where DATA is the EPFL one")
     parser.add_argument("--given-boxes", action="store_true", help="use the labelled boxes, and run no detector")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="where to save the picture of Figure 1")

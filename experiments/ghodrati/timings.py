@@ -11,6 +11,7 @@ from experiments.ghodrati.study import CNN, FISHER, Study, main
 from jaxpose.data import crops, images
 from jaxpose.features.pca import project
 from jaxpose.methods.dense import Fisher
+from jaxpose.methods.parts import Choice
 from jaxpose.training import copies
 
 PAPER_TRAINING = {FISHER: 290.0, CNN: 6.0}
@@ -32,8 +33,8 @@ def _stages(study: Study, name: str) -> Iterator[tuple[str, float, float]]:
     crop = crops.resize(images.load(train[0].image), method.encoder.framing(1, 1)[:2])
 
     def fit() -> Any:
-        learner = method.head.learner(params, seen.features)
-        return learner.fit(seen.labels(), learner.strengths[0])
+        learner = method.head.learner(params, seen.rows.features)
+        return learner.fit(seen.labels(), Choice((learner.strengths[0],), (0.0,)))
 
     yield f"{name}: training 36 SVMs", _seconds(fit, repeats=1), PAPER_TRAINING[name]
     if name == CNN:
@@ -41,11 +42,11 @@ def _stages(study: Study, name: str) -> Iterator[tuple[str, float, float]]:
         return
     fisher = cast(Fisher, method.encoder)
     describe = jax.jit(fisher.describe)
-    encode = jax.jit(lambda encoder, found: fisher.encode(encoder.codebook, project(encoder.pca, found)))
+    encode = jax.jit(lambda encoder, found: fisher.code(encoder.codebook, project(encoder.pca, found)))
     yield f"{name}: one crop's SIFT", _seconds(describe, crop), 1.38
     yield f"{name}: one crop's pyramid", _seconds(encode, params.encoder, describe(crop)), 0.73
     fitted, features = jax.device_put(fit().head), encode(params.encoder, describe(crop))
-    yield f"{name}: one crop's classification", _seconds(jax.jit(method.head.evidence), fitted, features), 0.19
+    yield f"{name}: one crop's classification", _seconds(jax.jit(method.head.outputs), fitted, features), 0.19
 
 
 def table(study: Study) -> None:

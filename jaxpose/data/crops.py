@@ -54,7 +54,7 @@ def scale_for_crops(framer: Framer, group: Sequence[Sample], width: int, height:
     boxes = np.nan_to_num(
         np.array([sample.box or (0, 0, width, height) for sample in group], float), posinf=0, neginf=0
     )
-    sides = (boxes[:, 2:] - boxes[:, :2]).clip(1.0)
+    sides = (boxes[:, 2:] - boxes[:, :2]).clip(1.0, 1e9)
     return OVERSAMPLING * float(np.max(np.array([framer(*side).inner(*side) for side in sides]) / sides))
 
 

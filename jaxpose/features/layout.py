@@ -9,7 +9,6 @@ from jaxtyping import Array, Float
 
 from jaxpose.features.pca import Pca, fit_pca, project
 
-CELLS = 8
 PARTS = 128
 # How far apart two patches may be and still count as a pair, as a share of the crop.
 PAIR_REACH = 0.15
@@ -52,14 +51,14 @@ def pairs(parts: Float[Array, "rows columns parts"]) -> Float[Array, " pairs"]:
     return order * jax.lax.rsqrt(jnp.sum(order**2) + 1e-12)
 
 
-def fit_layout(tokens: Float[Array, "n rows columns d"]) -> Layout:
+def fit_layout(tokens: Float[Array, "n rows columns d"], cells: int) -> Layout:
     flat = tokens.reshape(-1, tokens.shape[-1])
     pca = fit_pca(flat, PARTS)
     half_whitening = (jnp.var(project(pca, flat), axis=0, keepdims=True) + 1e-6) ** -0.25
-    grids = jax.vmap(lambda crop: pool(crop, CELLS))(tokens)
+    grids = jax.vmap(lambda crop: pool(crop, cells))(tokens)
     return Layout(Pca(pca.mean, pca.axes * half_whitening), jax.lax.rsqrt(jnp.sum(jnp.var(grids, axis=0)) + 1e-6))
 
 
-def describe(layout: Layout, tokens: Float[Array, "rows columns d"]) -> Float[Array, " features"]:
+def describe(layout: Layout, tokens: Float[Array, "rows columns d"], cells: int) -> Float[Array, " features"]:
     parts = project(layout.parts, tokens.reshape(-1, tokens.shape[-1])).reshape(*tokens.shape[:2], -1)
-    return jnp.concatenate([pool(tokens, CELLS).ravel() * layout.grid_scale, pairs(parts)])
+    return jnp.concatenate([pool(tokens, cells).ravel() * layout.grid_scale, pairs(parts)])

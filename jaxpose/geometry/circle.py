@@ -87,6 +87,7 @@ class Circle(Space):
     """The azimuths. A point is an angle, and a density is per degree."""
 
     dimensions = 1
+    flat = -float(np.log(360))
 
     def grid(self) -> Grid:
         return ring(GRID_DEG / self.symmetry)
@@ -104,12 +105,16 @@ class Circle(Space):
         density = jnp.exp(jax.vmap(log_density)(jnp.asarray(GRID_DEG, float)))
         return mass_near(density, point, tolerance_deg, symmetry=self.symmetry)
 
+    def share(self, tolerance_deg: float) -> float:
+        return min(2 * tolerance_deg / self.period_deg, 1.0)
+
     def from_angles(self, angles_deg: Angles) -> Angles:
         return angles_deg[..., 0]
 
     def angles(self, points: Angles) -> Angles:
-        unknown = points * np.nan
-        return points.__array_namespace__().stack([wrap(points) % self.period_deg, unknown, unknown], axis=-1)
+        xp = points.__array_namespace__()
+        unknown = xp.full_like(points, np.nan)
+        return xp.stack([wrap(points) % self.period_deg, unknown, unknown], axis=-1)
 
 
 def ring(points: Any) -> Grid:

@@ -131,6 +131,7 @@ class Rotations(Space):
     """A density here is relative to the uniform one, so a flat log density is 0. Tangents are in the object's frame."""
 
     dimensions = 3
+    flat = 0.0
 
     def grid(self) -> Grid:
         return _grid()
@@ -149,6 +150,9 @@ class Rotations(Space):
         tangents, weights = _ball(tolerance_deg)
         values = jax.vmap(lambda tangent: log_density(self.step(point, tangent)))(jnp.asarray(tangents))
         return jnp.minimum(self.symmetry * jnp.sum(weights * jnp.exp(values)), 1.0)
+
+    def share(self, tolerance_deg: float) -> float:
+        return self.symmetry * float(_ball(tolerance_deg)[1].sum())
 
     def from_angles(self, angles_deg: Points) -> Points:
         return from_angles(angles_deg[..., 0], angles_deg[..., 1], angles_deg[..., 2])

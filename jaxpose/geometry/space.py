@@ -23,6 +23,8 @@ class Space(ABC):
     """Distances and tangents are in degrees. `distance`, `mirror` and the conversions broadcast over leading axes."""
 
     dimensions: ClassVar[int]
+    # The log density of knowing nothing.
+    flat: ClassVar[float]
 
     # How many times a turn about its up axis the object looks the same. Such viewpoints are one point.
     symmetry: int = 1
@@ -49,6 +51,10 @@ class Space(ABC):
     @abstractmethod
     def mass_near(self, log_density: Score, point: Array, tolerance_deg: float) -> Array:
         """The probability within the tolerance of one point."""
+
+    @abstractmethod
+    def share(self, tolerance_deg: float) -> float:
+        """The share of the space that lies within the tolerance of a point."""
 
     @abstractmethod
     def from_angles(self, angles_deg: Points) -> Points:

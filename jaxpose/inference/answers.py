@@ -1,45 +1,145 @@
-"""From a head's evidence to an answer: the angle, its rival, the density and a calibrated confidence."""
+"""From a crop's evidence to an answer: the viewpoint, its rival, the density and calibrated confidences.
 
-import functools
+A head's score says where to look. How far to believe it depends on two cues: the height of the score's peak, and the
+crop's distance from what the model has seen. Past a limit to that distance, the density is flat.
+"""
+
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxpose.evaluation.metrics import CONFIDENCE_TOLERANCE_DEG
+from jaxpose.features import novelty
 from jaxpose.geometry import circle, maximiser
-from jaxpose.methods.parts import Head
+from jaxpose.geometry.space import Space
+from jaxpose.methods.parts import Evidence, Head
+
+# The width of the step from known to unknown, in the logarithm of the distance.
+STEP_WIDTH = 0.04
+MODES = 2
+
+
+class Memory(NamedTuple):
+    """Summaries of some training crops, and the logarithm of the distance at which a crop is as likely unknown."""
+
+    summaries: Float[ArrayLike, "n d"]
+    limit: Float[ArrayLike, ""]
 
 
 class Calibration(NamedTuple):
-    """The density is softmax(sharpness x score). The confidence is sigmoid(slope x logit(mass) + intercept)."""
+    """Weights for the cues 1, log height and log distance."""
 
-    sharpness: ArrayLike = 1.0
-    slope: ArrayLike = 1.0
-    intercept: ArrayLike = 0.0
+    # For each angle, they give the logarithm of the factor from its score to its log density.
+    sharpness: Float[ArrayLike, "angles 3"]
+    # For the azimuth, then the rotation, they give the log odds of being right. The last weight is for the log odds
+    # of the density's own mass.
+    confidence: Float[ArrayLike, "confidences 4"]
+    # The lowest and highest cues that calibration met. It says nothing of others, so they are clipped.
+    cue_range: Float[ArrayLike, "2 3"]
+    # A few right answers do not prove that all will be.
+    ceiling: Float[ArrayLike, ""]
+    memory: Memory | None = None
 
 
 class Answer(NamedTuple):
+    """Angles that a model has not learned are NaN."""
+
     azimuth: Float[Array, ""]
     confidence: Float[Array, ""]
     runner_up: Float[Array, ""]
     runner_up_mass: Float[Array, ""]
     density: Float[Array, " 360"]
+    elevation: Float[Array, ""]
+    roll: Float[Array, ""]
+    rotation_confidence: Float[Array, ""]
+
+
+class Doubt(NamedTuple):
+    cues: Float[Array, "angles 3"]
+    sharpness: Float[Array, " angles"]
+    # The log odds that the crop is of a kind that the model knows.
+    known: Float[Array, ""]
+
+
+def cues(head: Head, outputs: Array, distance: ArrayLike) -> Float[Array, "angles 3"]:
+    scores = head.angle_scores(outputs, jnp.zeros(3))
+    heights = jnp.log(scores.max(axis=1) - scores.mean(axis=1) + 1e-6)
+    return jnp.stack([jnp.ones_like(heights), heights, jnp.full_like(heights, jnp.log(distance))], axis=1)
+
+
+def doubt_at(head: Head, calibration: Calibration, outputs: Array, distance: ArrayLike) -> Doubt:
+    low, high = jnp.asarray(calibration.cue_range)
+    clipped = jnp.clip(cues(head, outputs, distance), low[None], high[None])
+    known = (calibration.memory.limit - jnp.log(distance)) / STEP_WIDTH if calibration.memory else jnp.array(1e4)
+    return Doubt(clipped, jnp.exp(jnp.sum(calibration.sharpness * clipped, axis=1)), known)
+
+
+def doubt(head: Head, calibration: Calibration, evidence: Evidence) -> Doubt:
+    distance = novelty.distance(evidence.summary, calibration.memory.summaries) if calibration.memory else 1.0
+    return doubt_at(head, calibration, evidence.outputs, distance)
+
+
+def flattened(log_density: Array, space: Space, known: Array) -> Array:
+    """The mixture of a log density and the flat one, which stands for the chance that the crop is unknown."""
+    return jnp.logaddexp(jax.nn.log_sigmoid(known) + log_density, jax.nn.log_sigmoid(-known) + space.flat)
 
 
 def log_odds(probability: Array) -> Array:
     return jax.scipy.special.logit(jnp.clip(probability, 1e-4, 1 - 1e-4))
 
 
-def answer(head: Head, calibration: Calibration, evidence: Array) -> Answer:
-    score, bins = functools.partial(head.score, evidence), head.candidates_deg
-    grid, modes = (None, 3) if bins is None else (circle.ring(bins), 0)
-    best, rival = (head.space.angles(x)[0] for x in maximiser.maximise(head.space, score, grid=grid, modes=modes))
-    density = jax.nn.softmax(calibration.sharpness * score(circle.GRID_DEG))
-    near, rival_mass = (
-        circle.mass_near(density, angle, CONFIDENCE_TOLERANCE_DEG, symmetry=head.symmetry) for angle in (best, rival)
+class Found(NamedTuple):
+    # Azimuth, elevation and roll.
+    angles_deg: Float[Array, " 3"]
+    rival_deg: Float[Array, ""]
+    # For the azimuth, then the rotation: the mass near the answer, and what their confidences weigh.
+    masses: Float[Array, " confidences"]
+    cues: Float[Array, "confidences 4"]
+
+
+def find(head: Head, outputs: Array, doubt: Doubt) -> Found:
+    """Maximise the density of a crop, as if it were of a known kind."""
+    space, turns, bins = head.space, circle.Circle(head.symmetry), head.candidates_deg
+    log_density, marginal = (
+        head.log_density(outputs, doubt.sharpness),
+        head.azimuth_log_density(outputs, doubt.sharpness),
     )
-    confidence = jax.nn.sigmoid(calibration.slope * log_odds(near) + calibration.intercept)
-    # A flat density says nothing, whatever the calibration has learned from informative ones.
-    return Answer(best, jnp.where(jnp.ptp(density) < 1e-6, near, confidence), rival, rival_mass, density)
+    # Every peak lies above a peak of the azimuth's marginal, so a grid of azimuths serves any space.
+    grid = turns.grid() if bins is None else circle.ring(bins)
+    values = marginal(jnp.asarray(grid.points))
+    starts = head.lift(outputs, maximiser.highest_peaks(grid, values, min(MODES, len(values))))
+    best = maximiser.summit(space, log_density, starts) if bins is None else starts[0]
+    angles_deg = space.angles(best)
+    masses = [turns.mass_near(marginal, angles_deg[0], CONFIDENCE_TOLERANCE_DEG)]
+    if space != turns:
+        masses.append(space.mass_near(log_density, best, CONFIDENCE_TOLERANCE_DEG))
+    weighed = jnp.stack([doubt.cues[0], doubt.cues.mean(axis=0)])[: len(masses)]
+    near = jnp.stack(masses)
+    return Found(
+        angles_deg,
+        maximiser.rival(turns, grid, values, angles_deg[0]),
+        near,
+        jnp.column_stack([weighed, log_odds(near)]),
+    )
+
+
+def answer(head: Head, calibration: Calibration, evidence: Evidence) -> Answer:
+    return answer_with(head, calibration, evidence.outputs, doubt(head, calibration, evidence))
+
+
+def answer_with(head: Head, calibration: Calibration, outputs: Array, doubt: Doubt) -> Answer:
+    found, turns = find(head, outputs, doubt), circle.Circle(head.symmetry)
+    logs = head.azimuth_log_density(outputs, doubt.sharpness)(jnp.asarray(circle.GRID_DEG))
+    density = jnp.exp(flattened(logs, turns, doubt.known))
+    stated = calibration.ceiling * jax.nn.sigmoid(jnp.sum(calibration.confidence * found.cues, axis=1))
+    # A flat score says nothing, whatever calibration has learned from informative ones.
+    known = jnp.where(jnp.ptp(logs) < 1e-4, 0.0, jax.nn.sigmoid(doubt.known))
+    chance = np.array([space.share(CONFIDENCE_TOLERANCE_DEG) for space in (turns, head.space)[: len(stated)]])
+    confidences = known * stated + (1 - known) * chance
+    azimuth, elevation, roll = jnp.where(np.array(head.learned), found.angles_deg, jnp.nan)
+    rival_mass = circle.mass_near(density, found.rival_deg, CONFIDENCE_TOLERANCE_DEG, symmetry=head.symmetry)
+    whole = confidences[-1] if all(head.learned) else jnp.array(jnp.nan)
+    return Answer(azimuth, confidences[0], found.rival_deg, rival_mass, density, elevation, roll, whole)

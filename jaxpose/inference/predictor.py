@@ -36,6 +36,7 @@ class Predictor:
     category: str | None
     # Whether the model looks for its objects unless it is told not to.
     detects: bool
+    any_category: bool = False
 
     @property
     def symmetry(self) -> int:
@@ -54,7 +55,7 @@ class Predictor:
 
     @functools.cached_property
     def _compiled(self) -> Callable[[PyTree], Answer]:
-        placed = devices.replicate((self.params, self.calibration))
+        placed = devices.replicate((self.method.encoder.settle(self.params), self.calibration))
         return functools.partial(devices.spread(_answer_batch, 1), self.method, *placed)
 
     def answer(self, jobs: Iterable[tuple[Job, Sequence[PyTree]]]) -> Iterator[tuple[Job, list[dict[str, Any]]]]:

@@ -32,7 +32,7 @@ _FENZI_SIFT = {"plain_sift": True, "keypoints": 256, "grid": 0, "dimensions": 0,
 METHODS = {
     "vit": Recipe(
         "jaxpose.methods.patches:Patches",
-        _LINEAR,
+        (_LINEAR[0], "jaxpose.methods.linear:Tilted", _LINEAR[1]),
         {"accurate": _ACCURATE},
         trainings=("jaxpose.methods.tuning:Tuning", "jaxpose.methods.parts:Training"),
         defaults={"copies": 3},

@@ -15,7 +15,7 @@ from jaxpose.nets.convolution import Network
 from jaxpose.nets.transformer import Weights
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
-from jaxpose.runtime import weights
+from jaxpose.runtime import backbones, weights
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -60,7 +60,7 @@ class Cnn(Encoder):
         layers, last = family.layers(arrays), self.layer or family.DEFAULT_LAYER
         require(last in layers, f"layer must be one of {', '.join(layers)}")
         try:
-            return Network(layers, last), Backbone(self.backbone, weights.checksum(arrays))
+            return Network(layers, last), backbones.record(self.backbone, arrays)
         except KeyError as error:
             raise InputError(f"{self.backbone} has no array {error}. Save the whole state_dict again.") from error
 

@@ -65,7 +65,7 @@ class Dense(Encoder):
     def fit_codebook(self, key: Array, points: Float[Array, "n d"]) -> PyTree: ...
 
     @abstractmethod
-    def encode(self, codebook: PyTree, points: Float[Array, "n d"]) -> Float[Array, " values"]: ...
+    def code(self, codebook: PyTree, points: Float[Array, "n d"]) -> Float[Array, " values"]: ...
 
     @property
     def grid(self) -> sift.Grid:
@@ -103,7 +103,7 @@ class Dense(Encoder):
 
     def features(self, params: Params, inputs: Array) -> Float[Array, " values"]:
         pca, codebook = params.encoder
-        return self.encode(codebook, project(pca, self.describe(inputs)))
+        return self.code(codebook, project(pca, self.describe(inputs)))
 
     def restore(self, arrays: Any) -> Codes:
         return Codes(Pca(**arrays["pca"]), arrays["codebook"])
@@ -121,7 +121,7 @@ class Fisher(Dense):
     def fit_codebook(self, key: Array, points: Array) -> Gmm:
         return fit_gmm(key, points, self.components)
 
-    def encode(self, codebook: Gmm, points: Array) -> Array:
+    def code(self, codebook: Gmm, points: Array) -> Array:
         return pyramid.join(fisher_pyramid(codebook, points, self.locations, levels=self.levels), root=True)
 
     def restore(self, arrays: Any) -> Codes:
@@ -139,5 +139,5 @@ class BagOfWords(Dense):
     def fit_codebook(self, key: Array, points: Array) -> Array:
         return fit_kmeans(key, points, self.words)
 
-    def encode(self, codebook: Array, points: Array) -> Array:
+    def code(self, codebook: Array, points: Array) -> Array:
         return pyramid.join(word_pyramid(codebook, points, self.locations, levels=self.levels), root=self.root)

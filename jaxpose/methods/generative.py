@@ -13,6 +13,7 @@ from jaxtyping import Array, ArrayLike, PyTree
 from pydantic import Field
 
 from jaxpose import generative
+from jaxpose.features import novelty
 from jaxpose.features.pca import Pca, fit_pca, project
 from jaxpose.generative import GenerativeModel, Keypoints
 from jaxpose.generative.keypoints import grid_locations
@@ -20,7 +21,19 @@ from jaxpose.generative.mixture import sampled_objective
 from jaxpose.generative.model import restore
 from jaxpose.geometry.framing import Framing
 from jaxpose.heads import circular
-from jaxpose.methods.parts import Data, Encoder, FeatureRows, Head, Learner, Method, Params, Settings, require
+from jaxpose.methods.parts import (
+    Choice,
+    Data,
+    Encoder,
+    FeatureRows,
+    Head,
+    Learner,
+    Method,
+    Params,
+    Prior,
+    Settings,
+    require,
+)
 from jaxpose.methods.patches import PATCH, Patches, load_dinov2
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
@@ -101,6 +114,12 @@ class LocalFeatures(Encoder):
         white = project(params.encoder, jnp.asarray(inputs.descriptors))
         return inputs._replace(descriptors=white / jnp.sqrt(jnp.sum(white**2, axis=1, keepdims=True) + 1e-12))
 
+    def encode(self, params: Params, inputs: PyTree) -> tuple[Keypoints, Array]:
+        found = self.features(params, inputs)
+        descriptors = jnp.asarray(found.descriptors, float) * found.valid[:, None]
+        # The mean of whitened descriptors is near zero for any picture, and their spread is not.
+        return found, novelty.sketch(jnp.dot(descriptors.T, descriptors, precision="highest").ravel())
+
     def stored(self, features: Keypoints) -> Keypoints:
         return features._replace(descriptors=features.descriptors.astype(jnp.float16))
 
@@ -120,20 +139,20 @@ class Generative(Head, generative.Settings):
         usual = 48 if encoder.descriptors == "vit" and data.instances > 1 else 0
         return {"discriminants": usual if self.discriminants is None else self.discriminants}
 
-    def learner(self, params: Params, features: FeatureRows) -> Learner:
+    def learner(self, params: Params, features: FeatureRows, prior: Prior | None = None) -> Learner:
         return _GenerativeLearner(self, params, features)
 
     def restore(self, arrays: Any) -> GenerativeModel:
         return restore(arrays)
 
-    def evidence(self, head: GenerativeModel, features: Keypoints) -> Array:
+    def outputs(self, head: GenerativeModel, features: Keypoints) -> Array:
         """The Fourier series through the sampled objective, which is far cheaper to keep and to climb."""
         samples = sampled_objective(generative.match(head, features, self), self)
         spectrum = jnp.fft.rfft(samples)[1:] * 2 / len(samples)
         return jnp.concatenate([spectrum.real, -spectrum.imag])
 
-    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
-        return circular.score(evidence, jnp.asarray(azimuth_deg, float) * self.symmetry)
+    def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
+        return circular.score(outputs, jnp.asarray(azimuth_deg, float) * self.symmetry)
 
     def explain(self, head: GenerativeModel, features: Keypoints, prior: ArrayLike | None) -> generative.Estimate:
         """Its angles, and the prior's bins, are times `symmetry`."""
@@ -155,11 +174,13 @@ class _GenerativeLearner(Learner):
     params: Params
     features: FeatureRows
 
-    def fit(self, train: Labels, strength: float) -> Params:
+    def fit(self, train: Labels, choice: Choice) -> Params:
         # A copy with no instance is a sequence of its own.
         sequence = np.where(train.sequence >= 0, train.sequence, -1 - train.rows)
         phase_deg = train.azimuth_deg * self.head.symmetry % 360
         return self.params._replace(head=generative.fit(self.features.take(train.rows), phase_deg, sequence, self.head))
 
-    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:
-        return np.asarray(_each(self.head.evidence, self.fit(train, strength).head, self.features.take(query_rows)))
+    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+        fitted = self.fit(train, Choice((strength,))).head
+        outputs = np.asarray(_each(self.head.outputs, fitted, self.features.take(query_rows)))
+        return outputs, np.zeros_like(outputs)

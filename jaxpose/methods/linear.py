@@ -1,9 +1,8 @@
-"""Linear heads on one feature vector: bumps on the circle, or the paper's SVMs over bins."""
+"""Linear heads on one feature vector: bumps on the circle or over rotations, or the paper's SVMs over bins."""
 
-import functools
 from abc import abstractmethod
 from dataclasses import dataclass
-from typing import Annotated, Any, ClassVar
+from typing import Annotated, Any, ClassVar, Literal
 
 import jax.numpy as jnp
 import numpy as np
@@ -11,15 +10,13 @@ from jaxtyping import Array, ArrayLike
 from pydantic import Field
 
 from jaxpose.geometry import circle
-from jaxpose.heads import circular, svm
+from jaxpose.geometry.rotations import Rotations, to_angles
+from jaxpose.geometry.space import Score
+from jaxpose.heads import circular, svm, tilted
 from jaxpose.heads.linear import LinearHead, Solver
-from jaxpose.methods import dual
-from jaxpose.methods.parts import FeatureRows, Head, Learner, Params
+from jaxpose.methods.parts import Axis, FeatureRows, Head, Params, Prior
+from jaxpose.methods.solving import LinearLearner
 from jaxpose.records.labels import Labels
-from jaxpose.runtime.progress import note, progress
-
-# Up to this many copies, one Gram matrix serves every fold. Past it, blocks are streamed.
-GRAM_ROWS = 6500
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -30,10 +27,11 @@ class Linear(Head):
     strength: Annotated[float, Field(ge=1e-4)] | None = None
 
     @abstractmethod
-    def targets(self, labels: Labels) -> np.ndarray: ...
+    def targets(self, labels: Labels) -> np.ndarray:
+        """A row a label. Outputs that need an unknown angle are NaN."""
 
-    def learner(self, params: Params, features: FeatureRows) -> "LinearLearner":
-        return LinearLearner(self, params, dual.Design(features.columns, len(features)))
+    def learner(self, params: Params, features: FeatureRows, prior: Prior | None = None) -> LinearLearner:
+        return LinearLearner(self, params, features, prior)
 
     def restore(self, arrays: Any) -> LinearHead:
         return LinearHead(**arrays)
@@ -42,6 +40,7 @@ class Linear(Head):
 @dataclass(frozen=True, kw_only=True)
 class Bumps(Linear):
     solve = staticmethod(circular.solve)
+    output_count: ClassVar[int] = 2 * circular.HARMONICS
 
     width_deg: Annotated[float, Field(ge=5, le=90)] = circular.WIDTH_DEG
 
@@ -51,8 +50,76 @@ class Bumps(Linear):
         bumps = circular.targets(phase_deg, spread_deg, width_deg=self.width_deg, spacing_deg=spacing_deg)
         return np.asarray(bumps, np.float32)
 
-    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
-        return circular.score(evidence, jnp.asarray(azimuth_deg, float) * self.symmetry)
+    def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
+        return circular.score(outputs, jnp.asarray(azimuth_deg, float) * self.symmetry)
+
+    def translation(self, other: "Bumps", turn_deg: float) -> np.ndarray:
+        """The matrix from another head's outputs to this one's, where this one's azimuths are `turn_deg` larger."""
+        theirs, ours = (
+            circular.basis(angles_deg * head.symmetry, circular.HARMONICS)
+            for head, angles_deg in ((other, circle.GRID_DEG - turn_deg), (self, circle.GRID_DEG))
+        )
+        matrix = np.zeros((other.output_count, self.output_count), np.float32)
+        matrix[: theirs.shape[1], : ours.shape[1]] = theirs.T @ ours / 180 * self.symmetry / other.symmetry
+        return matrix
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tilted(Bumps):
+    """Bumps for all three angles. See `heads.tilted`."""
+
+    chosen_by = "tilt"
+    output_count = len(tilted.ANGLE_OF_OUTPUT)
+
+    # What is learned beside the azimuth. The data decide it, unless it is set to none.
+    tilt: Literal["elevation", "roll", "both"] | None = None
+
+    @property
+    def space(self) -> Rotations:
+        return Rotations(self.symmetry)
+
+    @property
+    def learned(self) -> tuple[bool, bool, bool]:
+        return True, self.tilt != "roll", self.tilt != "elevation"
+
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return *super().axes, Axis(tilted.ELEVATIONS_DEG, tilted.LOG_SHARES), Axis()
+
+    @property
+    def angle_of_output(self) -> np.ndarray:
+        return tilted.ANGLE_OF_OUTPUT
+
+    def targets(self, labels: Labels) -> np.ndarray:
+        tilts = tilted.targets(labels.angles_deg, symmetry=self.symmetry)
+        return np.column_stack([super().targets(labels), tilts]).astype(np.float32)
+
+    def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
+        return super().score(tilted.split(outputs).azimuth, azimuth_deg)
+
+    def translation(self, other: Bumps, turn_deg: float) -> np.ndarray:
+        matrix = super().translation(other, turn_deg)
+        if isinstance(other, Tilted):
+            matrix[Bumps.output_count :, Bumps.output_count :] = tilted.turning(turn_deg, symmetry=self.symmetry)
+        return matrix
+
+    def angle_scores(self, outputs: Array, angles_deg: Array) -> Array:
+        series = tilted.split(outputs)
+        elevations = circular.score(series.elevation, tilted.ELEVATIONS_DEG)
+        rolls = tilted.roll_score(series, angles_deg[0], angles_deg[1], circle.GRID_DEG)
+        return jnp.stack([self.score(outputs, circle.GRID_DEG), elevations, rolls])
+
+    def log_density(self, outputs: Array, sharpness: Array) -> Score:
+        series, marginal = tilted.split(outputs), self.azimuth_log_density(outputs, sharpness)
+
+        def at(matrix: Array) -> Array:
+            angles_deg = to_angles(matrix)
+            return marginal(angles_deg[0]) - circle.Circle.flat + tilted.log_tilt(series, sharpness[1:], *angles_deg)
+
+        return at
+
+    def lift(self, outputs: Array, azimuths_deg: Array) -> Array:
+        return tilted.crest(tilted.split(outputs), azimuths_deg)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -74,41 +141,5 @@ class Bins(Linear):
         phase_deg = np.asarray(labels.azimuth_deg * self.symmetry, np.float32)
         return np.asarray(svm.targets(phase_deg, len(self.candidates_deg), suppression_deg=self.suppression_deg))
 
-    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
-        return svm.score(evidence, jnp.asarray(azimuth_deg, float) * self.symmetry)
-
-
-class LinearLearner(Learner):
-    def __init__(self, head: Linear, params: Params, design: dual.Design) -> None:
-        self.head, self.params, self.design = head, params, design
-        self.strengths = (0.03, 0.1, 0.3, 1.0) if head.strength is None else (head.strength,)
-        self.cheap = design.count <= GRAM_ROWS
-
-    @functools.cached_property
-    def gram(self) -> np.ndarray:
-        return self.design.gram(np.arange(self.design.count))
-
-    def _dual(self, train: Labels, strength: float) -> tuple[np.ndarray, bool]:
-        targets, gram = self.head.targets(train), self.gram[train.rows][:, train.rows]
-        return dual.solve_block(self.head.solve, gram, targets, np.zeros_like(targets), strength)
-
-    def _weights(self, train: Labels, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        if self.cheap:
-            coefficients, converged = self._dual(train, strength)
-            kernel, bias = self.design.weights(train.rows, coefficients)
-        else:
-            with progress("Solving", None) as advance:
-                kernel, bias, converged = dual.solve_streamed(
-                    self.head.solve, self.design, train.rows, self.head.targets(train), strength, on_block=advance
-                )
-        if not converged:
-            note("The solver stopped short of its tolerance. A larger `strength=...` converges sooner.", problem=True)
-        return kernel, bias
-
-    def fit(self, train: Labels, strength: float) -> Params:
-        return self.params._replace(head=LinearHead(*self._weights(train, strength)))
-
-    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:
-        if self.cheap:
-            return self.gram[query_rows][:, train.rows] @ self._dual(train, strength)[0]
-        return self.design.outputs(query_rows, *self._weights(train, strength))
+    def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
+        return svm.score(outputs, jnp.asarray(azimuth_deg, float) * self.symmetry)

@@ -1,9 +1,9 @@
 """A method is an encoder, a head and a way to train. Each part is a frozen dataclass whose fields are settings.
 
-    crop --prepare--> inputs --features--> features --evidence--> evidence --score(viewpoint)--> score
+    crop --prepare--> inputs --features--> features --outputs--> outputs --score(viewpoint)--> score
     '------------------ encoder ------------------''------------------- head -------------------'
 
-The score is cut at the evidence so that the costly part runs once a crop, and the maximiser repeats only the last
+The score is cut at the outputs so that the costly part runs once a crop, and the maximiser repeats only the last
 step. All functions take one crop. Their callers batch, jit and shard them.
 """
 
@@ -13,13 +13,16 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PyTree
 from pydantic import Field
 
-from jaxpose.geometry.circle import Circle
+from jaxpose.features import novelty
+from jaxpose.geometry import circle
 from jaxpose.geometry.framing import Framing
-from jaxpose.geometry.space import Space
+from jaxpose.geometry.space import Score, Space
+from jaxpose.heads.linear import LinearHead
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.records.labels import Labels
@@ -36,6 +39,44 @@ class Params(NamedTuple):
     # A PCA, a mixture, a vocabulary, adapters.
     encoder: PyTree = None
     head: PyTree = None
+
+
+class Evidence(NamedTuple):
+    # Of the head: all that its score needs of a crop, such as Fourier coefficients.
+    outputs: Array
+    # Of the encoder: a short unit vector, by which a strange crop is told from a familiar one.
+    summary: Array
+
+
+class Stored(NamedTuple):
+    """What training keeps of each copy."""
+
+    features: PyTree
+    summary: Array
+    # The outputs of the model to start from. Empty if there is none.
+    inherited: Array
+
+
+class Axis(NamedTuple):
+    """The 360 values at which one angle is scored, and the logarithm of the share of the space at each."""
+
+    angles_deg: np.ndarray = circle.GRID_DEG
+    log_shares: np.ndarray = np.zeros(360, np.float32)
+    symmetry: int = 1
+
+
+class Prior(NamedTuple):
+    """A model to start from, as a head of the new model's own form, and that head's outputs for each copy."""
+
+    head: LinearHead
+    outputs: np.ndarray
+
+
+class Choice(NamedTuple):
+    """For each angle: the regularisation, and the share of the prior that is believed."""
+
+    strengths: tuple[float, ...]
+    trusts: tuple[float, ...] = (0.0, 0.0, 0.0)
 
 
 class Data(NamedTuple):
@@ -60,7 +101,7 @@ class FeatureRows(Protocol):
 
 
 class Learner(ABC):
-    """Fits to subsets of the stored features. `training.selection` chooses the subsets and the strength."""
+    """Fits to subsets of the stored features. `training.selection` chooses the subsets and the settings."""
 
     # Candidates for the regularisation, in rising order.
     strengths: Sequence[float] = (1.0,)
@@ -68,11 +109,11 @@ class Learner(ABC):
     cheap: bool = False
 
     @abstractmethod
-    def fit(self, train: Labels, strength: float) -> Params: ...
+    def fit(self, train: Labels, choice: Choice) -> Params: ...
 
     @abstractmethod
-    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> np.ndarray:
-        """The evidence that a fit to `train` gives each query row."""
+    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+        """What a fit to `train` gives each query row with no trust in the prior, and what full trust adds."""
 
 
 def require(condition: bool, rule: str) -> None:
@@ -130,6 +171,15 @@ class Encoder(Part, ABC):
     def features(self, params: Params, inputs: PyTree) -> PyTree:
         """Pure. It does not use `params.head`."""
 
+    def encode(self, params: Params, inputs: PyTree) -> tuple[PyTree, Array]:
+        """Pure. The features, and their summary."""
+        features = self.features(params, inputs)
+        return features, novelty.sketch(features)
+
+    def settle(self, params: Params) -> Params:
+        """Pure. The same encoder in the form that is quickest to run."""
+        return params
+
     def stored(self, features: PyTree) -> PyTree:
         """Pure. The form in which training features are kept. Rounding them only here keeps gradients exact."""
         return features.astype(np.float16)
@@ -142,34 +192,70 @@ class Head(Part, ABC):
 
     @property
     def space(self) -> Space:
-        return Circle(self.symmetry)
+        return circle.Circle(self.symmetry)
 
     @property
     def candidates_deg(self) -> np.ndarray | None:
         """The only azimuths that may be answered, or None for the whole circle."""
         return None
 
-    @abstractmethod
-    def learner(self, params: Params, features: FeatureRows) -> Learner: ...
+    @property
+    def learned(self) -> tuple[bool, bool, bool]:
+        """Whether it answers with the azimuth, the elevation and the roll."""
+        return True, False, False
 
-    def evidence(self, head: PyTree, features: PyTree) -> Array:
-        """Pure. All that the score needs of a crop and of the head, such as Fourier coefficients."""
+    @property
+    def axes(self) -> tuple[Axis, ...]:
+        return (Axis(symmetry=self.symmetry),)
+
+    @property
+    def angle_of_output(self) -> np.ndarray:
+        """Which of the axes each output serves."""
+        return np.zeros(1, int)
+
+    @abstractmethod
+    def learner(self, params: Params, features: FeatureRows, prior: Prior | None = None) -> Learner: ...
+
+    def outputs(self, head: PyTree, features: PyTree) -> Array:
         return head(features)
 
     @abstractmethod
-    def score(self, evidence: Array, azimuth_deg: ArrayLike) -> Array:
+    def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
         """Pure, cheap, and differentiable in the angles: the azimuth's log density, up to scale and shift."""
+
+    def angle_scores(self, outputs: Array, angles_deg: Array) -> Array:
+        """Each angle's score along its axis, while the others stay at `angles_deg`. It is linear in the outputs."""
+        return self.score(outputs, circle.GRID_DEG)[None]
+
+    def azimuth_log_density(self, outputs: Array, sharpness: Array) -> Score:
+        normaliser = circle.log_normaliser(sharpness[0] * self.score(outputs, circle.GRID_DEG))
+        return lambda azimuth_deg: sharpness[0] * self.score(outputs, azimuth_deg) - normaliser
+
+    def log_density(self, outputs: Array, sharpness: Array) -> Score:
+        """Over the head's space, given a sharpness for each axis."""
+        return self.azimuth_log_density(outputs, sharpness)
+
+    def lift(self, outputs: Array, azimuths_deg: Array) -> Array:
+        """For each azimuth, about the likeliest point of the space that has it."""
+        return azimuths_deg
 
 
 @dataclass(frozen=True, kw_only=True)
 class Training(Part):
     """The plain way to train: the encoder runs once a copy, and the head is solved for on its stored features."""
 
+    # How many cells a side of patch tokens suit it.
+    cells: ClassVar[int] = 8
+
     # Augmented copies of each sample: as many of these as keep all copies, mirrored too, within `max_views`.
     copies: Annotated[int, Field(ge=0)] = 0
     max_views: int = 6500
     # The share of augmented copies that are cut off at an edge. Some of those are occluded too.
     cut_off: Share = 0.0
+    # The share that are dark, noisy or masked.
+    harsh: Share = 0.0
+    # Where the roll is learned, the share that are turned to any roll.
+    any_roll: Share = 0.15
     # Whether mirrored crops join the training data. "auto" finds the axis, and decides, from held-out data.
     mirror: Literal["auto", "on", "off"] = "auto"
     # With mirror "on": an azimuth from which the object looks symmetric.
@@ -179,12 +265,19 @@ class Training(Part):
     def fit_encoder(self, method: "Method", params: Params, draw: Callable[[int], PyTree], key: Array) -> PyTree:
         return method.encoder.fit(params, draw, key)
 
-    def stored(self, method: "Method", params: Params, inputs: PyTree) -> PyTree:
-        """Pure. What is kept of each copy."""
-        return method.encoder.stored(method.encoder.features(params, inputs))
+    def settle(self, method: "Method", params: Params) -> Params:
+        return method.encoder.settle(params)
 
-    def learner(self, method: "Method", params: Params, features: FeatureRows, key: Array) -> Learner:
-        return method.head.learner(params, features)
+    def stored(self, method: "Method", params: Params, inputs: PyTree) -> Stored:
+        """Pure. `params.head` is that of the model to start from, whose features come last among the new ones."""
+        features, summary = method.encoder.encode(params, inputs)
+        inherited = params.head(features[-params.head.kernel.shape[0] :]) if params.head else jnp.zeros(0)
+        return Stored(method.encoder.stored(features), summary, inherited)
+
+    def learner(
+        self, method: "Method", params: Params, features: FeatureRows, prior: Prior | None, key: Array
+    ) -> Learner:
+        return method.head.learner(params, features, prior)
 
 
 @dataclass(frozen=True)
@@ -213,9 +306,9 @@ class Method:
     def adapt(self, data: Data) -> "Method":
         return self.replace(**{key: value for part in self.parts for key, value in part.adapt(self, data).items()})
 
-    def read(self, params: Params, inputs: PyTree) -> Array:
-        """The evidence in one crop."""
-        return self.head.evidence(params.head, self.encoder.features(params, inputs))
+    def read(self, params: Params, inputs: PyTree) -> Evidence:
+        features, summary = self.encoder.encode(self.encoder.settle(params), inputs)
+        return Evidence(self.head.outputs(params.head, features), summary)
 
     def explain(self, params: Params, inputs: PyTree, prior: ArrayLike | None = None) -> Any:
         """For the generative method: one crop's pose with the matching behind it, as `generative.estimate` gives it."""

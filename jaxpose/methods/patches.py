@@ -5,26 +5,31 @@ from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 from pydantic import Field
 
-from jaxpose.features import layout
+from jaxpose.features import layout, novelty, readout
 from jaxpose.features.layout import Layout
 from jaxpose.features.pca import Pca
+from jaxpose.features.readout import Readout
 from jaxpose.geometry.framing import Framing
-from jaxpose.methods.parts import Data, Encoder, Method, Params, Settings
+from jaxpose.heads import circular, tilted
+from jaxpose.methods.parts import Data, Encoder, Method, Params, Settings, Share, require
 from jaxpose.nets import adapters, transformer
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
-from jaxpose.runtime import devices, weights
+from jaxpose.runtime import backbones, devices, weights
 
 PATCH = 14
 LAYOUT_CROPS = 64
-CELLS = 4
 # Scales plain cells so that one learning rate suits a head and the adapters.
 CELL_GAIN = 0.05 * 384
+BELIEFS = len(tilted.ANGLE_OF_OUTPUT)
+# Gives the readout's beliefs a modest say beside the layout, whose variance is about 2.
+BELIEF_GAIN = 0.3
 
 
 def load_dinov2(source: str, dtype: str = "auto") -> tuple[Dinov2, Backbone]:
@@ -38,14 +43,16 @@ def load_dinov2(source: str, dtype: str = "auto") -> tuple[Dinov2, Backbone]:
         raise InputError(
             f"{source} is not a DINOv2 model that jaxpose reads. Use facebook/dinov2-small or facebook/dinov2-base."
         ) from error
-    return net, Backbone(source, weights.checksum(arrays))
+    return net, backbones.record(source, arrays)
 
 
 class PatchParams(NamedTuple):
-    # By the number of the block, as text.
+    # By the number of the block, as text. One that is already folded into its block is empty.
     adapters: Mapping[str, adapters.Adapter]
-    # Without one, the features are the tokens' plain cells.
+    # Without one, the cells are plain averages of tokens.
     layout: Layout | None = None
+    # What `any` was trained to read from the tokens. Its beliefs are the last of the features.
+    readout: Readout | None = None
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,6 +64,10 @@ class Patches(Encoder):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     # About this many patches cover a crop.
     patches: Annotated[int, Field(ge=16, le=1600)] = 180
+    # How much of a box's shape its crop keeps. See `Framing`.
+    keep_shape: Share = 0.0
+    # Tokens are averaged into this many cells a side. None suits the way of training.
+    cells: Annotated[int, Field(ge=0, le=16)] | None = None
 
     @property
     def grid(self) -> tuple[int, int]:
@@ -65,46 +76,83 @@ class Patches(Encoder):
         return rows, round(self.patches / rows)
 
     def adapt(self, method: Method, data: Data) -> Settings:
-        # Half way from a square to the boxes' shape.
-        return {"aspect": self.aspect or round(min(max(data.aspect**0.5, 0.5), 2.0), 2)}
+        require(self.cells != 0, "cells must be 1 or more")
+        return {
+            # Half way from a square to the boxes' shape.
+            "aspect": self.aspect or round(min(max(data.aspect**0.5, 0.5), 2.0), 2),
+            "cells": self.cells or method.training.cells,
+        }
 
     def load_backbone(self) -> tuple[Dinov2, Backbone]:
         return load_dinov2(self.backbone, self.dtype)
 
     def framing(self, box_width: float, box_height: float) -> Framing:
-        return Framing(PATCH * self.grid[1], PATCH * self.grid[0], self.context)
+        return Framing(PATCH * self.grid[1], PATCH * self.grid[0], self.context, self.keep_shape)
 
     def fit(self, params: Params, draw: Callable[[int], np.ndarray], key: Array) -> PatchParams:
+        own = params.encoder or PatchParams({})
+        if params.head and params.head.kernel.shape[0] > BELIEFS * bool(own.readout):
+            # The head to start from reads these very cells.
+            return own
         # Always the same shape, so that one compiled program serves any data.
         crops = np.resize(drawn := draw(LAYOUT_CROPS), (LAYOUT_CROPS, *drawn.shape[1:]))
-        return PatchParams(
-            {}, jax.device_get(devices.spread(_fit_layout)(*devices.replicate((params.backbone, crops))))
-        )
+        placed = devices.replicate((self.settle(Params(params.backbone, own)), crops))
+        return own._replace(layout=jax.device_get(devices.spread(_fit_layout, 1)(self, *placed)))
 
     def restore(self, arrays: Any) -> PatchParams:
-        found = arrays.get("layout")
-        return PatchParams(
-            arrays.get("adapters", {}), found and Layout(Pca(**found["parts"]), found["grid_scale"])
-        )
+        parts = arrays.get("layout") and Layout(Pca(**arrays["layout"]["parts"]), arrays["layout"]["grid_scale"])
+        return PatchParams(arrays.get("adapters", {}), parts, arrays.get("readout") and Readout(**arrays["readout"]))
 
-    def trunk(self, params: Params, pixels: Array) -> Float[Array, "tokens d"]:
-        """The tokens that enter the first block with an adapter."""
+    def settle(self, params: Params) -> Params:
+        own = params.encoder
+        if not any(own.adapters.values()):
+            return params
+        net = adapters.merged(params.backbone, own.adapters)
+        return Params(net, own._replace(adapters={number: {} for number in own.adapters}), params.head)
+
+    def trunk(self, params: Params, pixels: Array) -> tuple[Float[Array, "tokens d"], Float[Array, " d"]]:
+        """The tokens that enter the first block with an adapter, and the crop's summary."""
         net = params.backbone
-        return transformer.run(list(net.blocks)[: len(net.blocks) - len(params.encoder.adapters)], net.embed(pixels))
+        x = transformer.run(list(net.blocks)[: len(net.blocks) - len(params.encoder.adapters)], net.embed(pixels))
+        return x, novelty.unit(net.norm(x).mean(axis=0))
 
-    def finish(self, params: Params, trunk: Array, blur: Callable[[Array], Array] = lambda tokens: tokens) -> Array:
-        """The features, from the trunk's tokens. Training passes the last tokens through `blur`, its dropout."""
-        net, x = params.backbone, trunk.astype(float)
-        for index in sorted(params.encoder.adapters, key=int):
-            x = adapters.run(net.blocks[int(index)], params.encoder.adapters[index], x)
-        tokens = blur(net.norm(x)[1:]).reshape(*self.grid, -1)
-        if params.encoder.layout is None:
-            return layout.pool(tokens, CELLS).ravel() * (CELL_GAIN / tokens.shape[-1])
-        return layout.describe(params.encoder.layout, tokens)
+    def tokens(self, params: Params, trunk: Array) -> Float[Array, "tokens d"]:
+        x = trunk.astype(float)
+        for number, adapter in sorted(params.encoder.adapters.items(), key=lambda item: int(item[0])):
+            block = params.backbone.blocks[int(number)]
+            x = adapters.run(block, adapter, x) if adapter else transformer.run([block], x)
+        return params.backbone.norm(x)
+
+    def describe(self, own: PatchParams, tokens: Float[Array, "tokens d"]) -> Float[Array, " features"]:
+        patches, features = tokens[1:].reshape(*self.grid, -1), []
+        if own.layout:
+            features.append(layout.describe(own.layout, patches, self.cells or 0))
+        elif self.cells:
+            features.append(layout.pool(patches, self.cells).ravel() * (CELL_GAIN / tokens.shape[-1]))
+        if own.readout:
+            features.append(BELIEF_GAIN * moments(readout.believe(own.readout, tokens, self.grid)))
+        return jnp.concatenate(features)
+
+    def encode(self, params: Params, inputs: Array) -> tuple[Array, Array]:
+        trunk, summary = self.trunk(params, inputs)
+        return self.describe(params.encoder, self.tokens(params, trunk)), summary
 
     def features(self, params: Params, inputs: Array) -> Array:
-        return self.finish(params, self.trunk(params, inputs))
+        return self.encode(params, inputs)[0]
 
 
-def _fit_layout(net: Dinov2, crops: Array) -> Layout:
-    return layout.fit_layout(jax.lax.map(lambda crop: net(crop), crops, batch_size=8))
+def moments(belief: readout.Belief) -> Float[Array, " beliefs"]:
+    """The expected outputs of a head over rotations, so that a model's first head is the identity."""
+    axes = (
+        (readout.AZIMUTHS_DEG, circular.HARMONICS),
+        (readout.ELEVATIONS_DEG, tilted.HARMONICS),
+        (readout.ROLLS_DEG, tilted.HARMONICS),
+    )
+    bumps = (circular.targets(angles_deg, harmonics=harmonics) for angles_deg, harmonics in axes)
+    expected = (jnp.dot(shares, bump, precision="highest") for shares, bump in zip(belief[:3], bumps, strict=True))
+    return jnp.concatenate([*expected, belief.matrix.ravel()])
+
+
+def _fit_layout(encoder: Patches, params: Params, crops: Array) -> Layout:
+    tokens = jax.lax.map(lambda crop: encoder.tokens(params, encoder.trunk(params, crop)[0]), crops, batch_size=4)
+    return layout.fit_layout(tokens[:, 1:].reshape(len(crops), *encoder.grid, -1), encoder.cells or 0)

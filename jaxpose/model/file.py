@@ -39,16 +39,36 @@ def _checksum(arrays: Mapping[str, np.ndarray], info: Mapping[str, Any]) -> str:
     return weights.checksum({**arrays, "": np.frombuffer(described.encode(), np.uint8)})
 
 
+def _compact(leaf: Any) -> np.ndarray:
+    """Half the bytes, wherever that loses nothing."""
+    array = np.array(leaf, order="C")
+    with np.errstate(over="ignore"):
+        half = array.astype(np.float16) if array.dtype == np.float32 else array
+    return half if np.array_equal(half, array) else array
+
+
 def write(path: Path, tree: PyTree, info: Mapping[str, Any]) -> None:
     """Arrays are named by their path in the tree, such as "head/kernel"."""
     arrays = {
         # A Flax parameter keeps its array in a field of its own.
-        jax.tree_util.keystr(keys, simple=True, separator="/").removesuffix("/value"): np.array(leaf, order="C")
+        jax.tree_util.keystr(keys, simple=True, separator="/").removesuffix("/value"): _compact(leaf)
         for keys, leaf in jax.tree.leaves_with_path(tree)
     }
     metadata = {"format_version": str(FORMAT_VERSION), "jaxpose": json.dumps(info), "checksum": _checksum(arrays, info)}
     with replacing(path) as temporary:
         temporary.write_bytes(save(arrays, metadata))
+
+
+def nest(arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """Nested dicts from names such as "head/kernel". Half precision is only for storage."""
+    tree: dict[str, Any] = {}
+    for name, array in arrays.items():
+        *parents, leaf = name.split("/")
+        branch = tree
+        for parent in parents:
+            branch = branch.setdefault(parent, {})
+        branch[leaf] = array.astype(np.float32) if array.dtype == np.float16 else array
+    return tree
 
 
 def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
@@ -74,13 +94,7 @@ def read(path: Path) -> tuple[dict[str, Any], dict[str, Any]]:
         raise
     except (SafetensorError, OSError, ValueError, KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{path} is damaged, or is not a jaxpose model ({error}). {remedy}") from error
-    tree: dict[str, Any] = {}
-    for name, array in arrays.items():
-        *parents, leaf = name.split("/")
-        branch = tree
-        for parent in parents:
-            branch = branch.setdefault(parent, {})
-        branch[leaf] = array
+    tree = nest(arrays)
     for version in range(int(metadata["format_version"]), FORMAT_VERSION):
         migration.STEPS[version](tree, info)
     return tree, {"format_version": int(metadata["format_version"]), **info}

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -19,8 +20,9 @@ from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_sources
 from jaxpose.geometry import circle
 from jaxpose.inference import answers, prediction
-from jaxpose.inference.answers import Answer, Calibration
+from jaxpose.inference.answers import Answer, Calibration, Memory
 from jaxpose.inference.predictor import Predictor
+from jaxpose.inference.tracking import Tracker
 from jaxpose.methods.parts import Method, Params
 from jaxpose.model import file
 from jaxpose.records.card import Card
@@ -28,7 +30,7 @@ from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Box, Sample
 from jaxpose.report.notebook import model_html
-from jaxpose.runtime import caches
+from jaxpose.runtime import backbones, caches
 from jaxpose.runtime.progress import note
 
 
@@ -47,11 +49,25 @@ class Model:
 
     @property
     def info(self) -> dict[str, Any]:
-        return {"method": self.method.name, **dataclasses.asdict(self.card), "settings": self.method.settings}
+        """The card and the settings as plain data, as the model file holds them."""
+        angles = list(itertools.compress(("azimuth", "elevation", "roll"), self.method.head.learned))
+        return {
+            "method": self.method.name,
+            "angles": angles,
+            **dataclasses.asdict(self.card),
+            "settings": self.method.settings,
+        }
 
     @functools.cached_property
     def predictor(self) -> Predictor:
-        return Predictor(self.method, self.params, self.calibration, self.category, self.card.trained_on_boxes)
+        return Predictor(
+            self.method,
+            self.params,
+            self.calibration,
+            self.category,
+            self.card.trained_on_boxes,
+            self.card.any_category,
+        )
 
     def __repr__(self) -> str:
         return f"Model(method={self.method.name!r}, category={self.category!r}, samples={self.card.samples})"
@@ -81,6 +97,10 @@ class Model:
         """The rows of each picture or video frame, lazily and in constant memory. See `prediction.stream`."""
         return prediction.stream(self.predictor, samples, **options)
 
+    def tracker(self, **options: Any) -> Tracker:
+        """For live video: each `update(frame, boxes=None, ids=None)` answers for its own frame at once."""
+        return Tracker(self.predictor, **options)
+
     def prepare(self, image: Any, box: Box | None = None) -> PyTree:
         """The inputs of the pure functions, for one object. For the network methods they are the crop's pixels."""
         (sample,) = read_sources(image, None if box is None else [box])
@@ -93,12 +113,25 @@ class Model:
 
     def log_density(self, params: Params, inputs: PyTree, azimuth_deg: ArrayLike) -> Array:
         """The log probability per degree of one crop, at an angle or an array of angles. Pure."""
-        score = functools.partial(self.method.head.score, self.method.read(params, inputs))
-        sharpness = jnp.asarray(self.calibration.sharpness)
-        return sharpness * score(azimuth_deg) - circle.log_normaliser(sharpness * score(circle.GRID_DEG))
+        head, evidence = self.method.head, self.method.read(params, inputs)
+        doubt = answers.doubt(head, self.calibration, evidence)
+        logs = head.azimuth_log_density(evidence.outputs, doubt.sharpness)(jnp.asarray(azimuth_deg, float))
+        return answers.flattened(logs, circle.Circle(), doubt.known)
+
+    def rotation_log_density(self, params: Params, inputs: PyTree, matrix: ArrayLike) -> Array:
+        """The log density of one crop at a rotation, or at an array of shape (..., 3, 3). Pure.
+
+        It is relative to uniform rotations, so its exponential averages 1, and a flat one is 0.
+        """
+        if not all(self.method.head.learned):
+            raise InputError("This model has not learned all three angles. Fit it on labels with elevation and roll.")
+        head, evidence = self.method.head, self.method.read(params, inputs)
+        doubt = answers.doubt(head, self.calibration, evidence)
+        at = jnp.vectorize(head.log_density(evidence.outputs, doubt.sharpness), signature="(3,3)->()")
+        return answers.flattened(at(jnp.asarray(matrix, float)), head.space, doubt.known)
 
     def answer(self, params: Params, inputs: PyTree) -> Answer:
-        """The azimuth, confidence, runner-up and density of one crop. Pure; the azimuth has an implicit derivative."""
+        """The angles, confidences, runner-up and density of one crop. Pure; the angles have implicit derivatives."""
         return answers.answer(self.method.head, self.calibration, self.method.read(params, inputs))
 
 
@@ -107,23 +140,35 @@ def describe(source: str | Path) -> dict[str, Any]:
     return file.read(file.locate(source))[1]
 
 
-def load(source: str | Path, *, backbone: str | Path | None = None) -> Model:
-    """Open a model file or a ready model. `backbone` says where the same pretrained weights are now."""
+def load(source: str | Path, *, backbone: str | Path | None = None, dtype: str | None = None) -> Model:
+    """Open a model file or a ready model.
+
+    `backbone` says where the same pretrained weights are now. `dtype="float32"` makes the network's gradients exact.
+    """
     path = file.locate(source)
-    arrays, facts = file.read(path)
-    moved = {} if backbone is None else {"backbone": str(backbone)}
-    method = methods.configure(facts.pop("method"), {**facts.pop("settings"), **moved})
-    card, (network, found) = pydantic.TypeAdapter(Card).validate_python(facts), method.encoder.load_backbone()
-    if card.backbone and found and found.checksum != card.backbone.checksum:
-        raise InputError(
-            f"{path} was trained on other weights than those now at {found.id} (the backbone's checksum differs). "
-            "Give the original ones with `backbone=FOLDER`, or fit the model again."
-        )
+    arrays, info = file.read(path)
+    card, settings = pydantic.TypeAdapter(Card).validate_python(info), info["settings"]
+    if dtype and "dtype" in settings:
+        settings["dtype"] = dtype
+    if backbone or card.backbone:
+        moved = backbone and not (card.backbone and card.backbone.revision and backbone == card.backbone.id)
+        settings["backbone"] = backbones.find(card.backbone, path) if card.backbone and not moved else backbone
+    method = methods.configure(info["method"], settings)
+    network, found = method.encoder.load_backbone()
+    if card.backbone and found:
+        if found.checksum != card.backbone.checksum:
+            raise InputError(
+                f"{path} was trained on other weights than those now at {settings['backbone']} (the backbone's "
+                "checksum differs). Give the original ones with `backbone=FOLDER`, or fit the model again."
+            )
+        method, card = method.replace(backbone=found.id), dataclasses.replace(card, backbone=found)
     if card.terms:
         _state_terms_once(path.stem, card.terms)
     encoder, head = jax.device_put((arrays.get("encoder"), arrays["head"]))
     params = Params(network, method.encoder.restore(encoder), method.head.restore(head))
-    return Model(method, params, Calibration(**arrays["calibration"]), arrays["fingerprints"], card)
+    memory = arrays["calibration"].pop("memory", None)
+    calibration = Calibration(**arrays["calibration"], memory=memory and Memory(**memory))
+    return Model(method, params, calibration, arrays["fingerprints"], card)
 
 
 def _state_terms_once(name: str, terms: str) -> None:

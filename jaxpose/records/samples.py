@@ -18,7 +18,7 @@ class VideoFrame:
     time_s: float | None = field(default=None, compare=False)
 
 
-ImageSource = Path | VideoFrame | Image.Image | np.ndarray
+ImageSource = bytes | Path | VideoFrame | Image.Image | np.ndarray
 
 
 @dataclass(frozen=True, eq=False)

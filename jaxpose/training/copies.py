@@ -4,6 +4,7 @@ import dataclasses
 import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import jax
 import numpy as np
@@ -11,55 +12,70 @@ from jaxtyping import PyTree
 
 from jaxpose.data import box_rules, crops, images
 from jaxpose.geometry.circle import Circle
-from jaxpose.methods.parts import Data, FeatureRows, Method, Params
+from jaxpose.methods.parts import Data, FeatureRows, Method, Params, Stored
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.records.labels import Labels
 from jaxpose.records.samples import Sample
 from jaxpose.runtime import batching, devices
 from jaxpose.runtime.progress import progress
-from jaxpose.training.augment import Transform, augmented
+from jaxpose.training.augment import Odds, Transform, augmented, strangers
 from jaxpose.training.store import FeatureStore, Subset
 
-# Which copy of a crop, where 0 is the plain one, and whether it is mirrored.
+# Which copy of a crop, and whether it is mirrored. Copies above `PLAIN` are augmented.
 Kind = tuple[int, bool]
+# A degraded copy is never trained on. It shows calibration how the model fares on bad pictures.
+DEGRADED, PLAIN = -1, 0
+DEGRADED_COPIES = 120
+# How far copies are turned where the roll is to be learned.
+LEARNING_TILT_DEG = 12.0
+
+
+class Computed(NamedTuple):
+    """The fields of `Stored` and of `Transform`, and the kind, for each copy."""
+
+    features: FeatureRows
+    summary: np.ndarray
+    inherited: np.ndarray
+    roll_deg: np.ndarray
+    mirrored: np.ndarray
+    copy: np.ndarray
+    sample: np.ndarray
 
 
 @dataclass(frozen=True)
 class Copies:
     method: Method
-    # Everything but the head.
+    # Its head is that of the model to start from, if any.
     params: Params
     backbone: Backbone | None
-    features: FeatureRows
     samples: Sequence[Sample]
-    # For each copy: its sample, its number (0 is the plain crop), and its transform.
-    sample: np.ndarray
-    copy: np.ndarray
-    roll_deg: np.ndarray
-    mirrored: np.ndarray
+    rows: Computed
+    # The summaries of pictures of nothing.
+    strangers: np.ndarray
+
+    def truth(self, axis_deg: float = 0.0) -> Labels:
+        """The label of every copy, for an object that looks symmetric from `axis_deg`."""
+        rows = self.rows
+        known = [(s.azimuth_deg, s.elevation_deg, s.roll_deg, s.spread_deg, s.instance is None) for s in self.samples]
+        azimuth, elevation, roll, spread, unnamed = np.array(known, float)[rows.sample].T
+        azimuth = np.where(rows.mirrored, Circle().mirror(azimuth, axis_deg), azimuth)
+        angles = np.stack([azimuth, elevation, (roll + rows.roll_deg) * np.where(rows.mirrored, -1, 1)], axis=1)
+        instance = np.unique([sample.instance or "" for sample in self.samples], return_inverse=True)[1][rows.sample]
+        sequence = np.where(unnamed, -1, (instance * (rows.copy.max() + 1) + rows.copy) * 2 + rows.mirrored)
+        return Labels(np.arange(len(rows.sample)), angles, spread, sequence)
 
     def labels(self, axis_deg: float | None = None) -> Labels:
-        """The unmirrored copies, and with an axis of symmetry the mirrored ones too."""
-        known = [(s.azimuth_deg, s.elevation_deg, s.roll_deg, s.spread_deg, s.instance is None) for s in self.samples]
-        azimuth, elevation, roll, spread, unnamed = np.array(known, float)[self.sample].T
-        azimuth = np.where(self.mirrored, Circle().mirror(azimuth, axis_deg or 0.0), azimuth)
-        angles = np.stack([azimuth, elevation, (roll + self.roll_deg) * np.where(self.mirrored, -1, 1)], axis=1)
-        instance = np.unique([sample.instance or "" for sample in self.samples], return_inverse=True)[1][self.sample]
-        sequence = np.where(unnamed, -1, (instance * (self.copy.max() + 1) + self.copy) * 2 + self.mirrored)
-        labels = Labels(np.arange(len(self.sample)), angles, spread, sequence)
-        return labels.select(~self.mirrored) if axis_deg is None else labels
+        """The copies to train on: the unmirrored ones, and with an axis of symmetry the mirrored ones too."""
+        usable = (self.rows.copy != DEGRADED) & ((axis_deg is not None) | ~self.rows.mirrored)
+        return self.truth(axis_deg or 0.0).select(usable)
 
     def of_samples(self, kept: np.ndarray) -> "Copies":
         """The copies of some samples, given by rising index."""
-        rows = np.flatnonzero(np.isin(self.sample, kept))
-        return dataclasses.replace(
-            self,
-            features=Subset(self.features, rows),
-            samples=[self.samples[index] for index in kept],
-            sample=np.searchsorted(kept, self.sample[rows]),
-            **{name: getattr(self, name)[rows] for name in ("copy", "roll_deg", "mirrored")},
-        )
+        chosen = np.flatnonzero(np.isin(self.rows.sample, kept))
+        rows = Computed(Subset(self.rows.features, chosen), *(column[chosen] for column in self.rows[1:]))
+        rows = rows._replace(sample=np.searchsorted(kept, rows.sample))
+        return dataclasses.replace(self, samples=[self.samples[index] for index in kept], rows=rows)
 
 
 def adapt(method: Method, samples: Sequence[Sample]) -> Method:
@@ -67,30 +83,39 @@ def adapt(method: Method, samples: Sequence[Sample]) -> Method:
     boxes = np.array([s.box or (0, 0, *images.size(s.image)) for s in samples[:: 1 + len(samples) // 500]])
     aspect = float(np.median((boxes[:, 2] - boxes[:, 0]) / (boxes[:, 3] - boxes[:, 1]).clip(1e-6)))
     training, sides = method.training, 1 if method.training.mirror == "off" else 2
-    copies = min(training.copies, max(0, training.max_views // (sides * len(samples)) - 1))
+    copies = min(training.copies, max(0, (training.max_views - DEGRADED_COPIES) // (sides * len(samples)) - 1))
     return method.replace(copies=copies).adapt(Data(aspect, len({sample.instance for sample in samples} - {None})))
 
 
 def _inputs(
-    method: Method, samples: Sequence[Sample], kinds: Sequence[Kind], seed: int
+    method: Method, samples: Sequence[Sample], kinds: Sequence[Sequence[Kind]], seed: int
 ) -> Iterator[tuple[list[Transform], list[PyTree]]]:
-    """For each picture, the transform and the inputs of each of its samples in each kind."""
-    framer, cut_off = method.encoder.framing, method.training.cut_off
+    """For each picture, the transform and the inputs of each of its samples in each of that sample's kinds."""
+    framer, training = method.encoder.framing, method.training
+    odds = Odds(training.cut_off, harsh=training.harsh)
+    if method.head.learned[2]:
+        odds = odds._replace(any_roll=training.any_roll, tilt_deg=LEARNING_TILT_DEG)
 
     def prepare(job: tuple[int, crops.Job]) -> tuple[list[Transform], list[PyTree]]:
-        index, (group, open_picture) = job
-        random, picture = np.random.default_rng([seed, index]), open_picture()
+        first, (group, open_picture) = job
+        random, picture = np.random.default_rng([seed, first]), open_picture()
         transforms, inputs = [], []
-        for sample in group:
+        for index, sample in enumerate(group, first):
             place = picture, sample.box or picture.whole, framer
-            for copy, mirrored in kinds:
-                crop, moved = augmented(*place, random, cut_off=cut_off) if copy else (crops.cut(*place), Transform())
+            for copy, mirrored in kinds[index]:
+                chances = odds if copy != DEGRADED else Odds(any_roll=1) if random.random() < 1 / 3 else Odds(harsh=1)
+                crop, moved = augmented(*place, chances, random) if copy else (crops.cut(*place), Transform())
                 transforms.append(moved._replace(mirrored=mirrored))
                 inputs.append(method.encoder.prepare(np.ascontiguousarray(crop[:, ::-1]) if mirrored else crop))
         return transforms, inputs
 
-    jobs = crops.pictures(samples, functools.partial(crops.scale_for_crops, framer))
-    return batching.in_threads(prepare, enumerate(jobs))
+    def jobs() -> Iterator[tuple[int, crops.Job]]:
+        first = 0
+        for job in crops.pictures(samples, functools.partial(crops.scale_for_crops, framer)):
+            yield first, job
+            first += len(job[0])
+
+    return batching.in_threads(prepare, jobs())
 
 
 def check_pictures(samples: Sequence[Sample]) -> None:
@@ -112,42 +137,49 @@ def check_pictures(samples: Sequence[Sample]) -> None:
             advance(count)
 
 
-def stored(method: Method, params: Params, inputs: PyTree) -> PyTree:
+def stored(method: Method, params: Params, inputs: PyTree) -> Stored:
     return jax.vmap(lambda one: method.training.stored(method, params, one))(inputs)
 
 
 def compute(
-    method: Method, params: Params, samples: Sequence[Sample], kinds: Sequence[Kind] = ((0, False),), seed: int = 0
-) -> tuple[FeatureRows, list[Transform]]:
-    """The features and the transform of each sample in each kind of copy, sample by sample."""
-    features_of = functools.partial(devices.spread(stored, 1), method, devices.replicate(params))
-    store, transforms, total = None, [], len(samples) * len(kinds)
-    sizes = batching.batch_sizes(heavy=method.encoder.heavy)[-1:]
-    with progress("Features", total) as advance:
-        for moved, outputs in batching.in_batches(features_of, _inputs(method, samples, kinds, seed), sizes):
-            store = store or FeatureStore(outputs[0], total)
-            for features in outputs:
+    method: Method, params: Params, samples: Sequence[Sample], kinds: Sequence[Sequence[Kind]] = (), seed: int = 0
+) -> Computed:
+    """Sample by sample, each of its kinds of copy. Without `kinds`, the plain crops."""
+    kinds = kinds or [[(PLAIN, False)]] * len(samples)
+    sample, copy = np.array([(index, copy) for index, own in enumerate(kinds) for copy, _ in own]).T
+    placed = devices.replicate(method.training.settle(method, params))
+    compiled = functools.partial(devices.spread(stored, 1), method, placed)
+    store, small, sizes = None, [], batching.batch_sizes(heavy=method.encoder.heavy)[-1:]
+    with progress("Features", len(sample)) as advance:
+        for transforms, outputs in batching.in_batches(compiled, _inputs(method, samples, kinds, seed), sizes):
+            for transform, (features, summary, inherited) in zip(transforms, outputs, strict=True):
+                store = store or FeatureStore(features, len(sample))
                 store.append(features)
-            transforms += moved
+                small.append((summary.astype(np.float16), inherited.copy(), *transform))
             advance(len(outputs))
     assert store is not None
-    return store, transforms
+    summary, inherited, roll_deg, mirrored = map(np.array, zip(*small, strict=True))
+    return Computed(store, summary, inherited, roll_deg, mirrored, copy, sample)
 
 
-def extract(method: Method, samples: Sequence[Sample], seed: int = 0) -> Copies:
-    """Learn the method's encoder, then compute the features of every copy."""
-    check_pictures(samples)
-    method = adapt(method, samples)
-    network, backbone = method.encoder.load_backbone()
+def extract(
+    method: Method, samples: Sequence[Sample], seed: int = 0, start: tuple[Params, Backbone | None] | None = None
+) -> Copies:
+    """Learn the method's encoder, then compute the features of every copy. `start` is of a model to start from."""
+    method, random = adapt(method, samples), np.random.default_rng(seed)
+    if start is None:
+        network, backbone = method.encoder.load_backbone()
+        start = Params(network), backbone
+    order = random.permutation(len(samples))
 
     def draw(count: int) -> PyTree:
-        chosen = np.sort(np.random.default_rng(seed).permutation(len(samples))[:count])
-        drawn = _inputs(method, [samples[index] for index in chosen], [(0, False)], seed)
+        drawn = _inputs(method, [samples[index] for index in np.sort(order[:count])], [[(PLAIN, False)]] * count, seed)
         return batching.stack([inputs for _, picture in drawn for inputs in picture])
 
-    params = Params(network, method.training.fit_encoder(method, Params(network), draw, jax.random.key(seed)))
+    params = start[0]._replace(encoder=method.training.fit_encoder(method, start[0], draw, jax.random.key(seed)))
     sides = (False,) if method.training.mirror == "off" else (False, True)
-    kinds = [(copy, mirrored) for copy in range(method.training.copies + 1) for mirrored in sides]
-    store, transforms = compute(method, params, samples, kinds, seed)
-    sample, copy = np.arange(len(store)) // len(kinds), np.tile([copy for copy, _ in kinds], len(samples))
-    return Copies(method, params, backbone, store, samples, sample, copy, *map(np.array, zip(*transforms, strict=True)))
+    usual = [(copy, mirrored) for copy in range(method.training.copies + 1) for mirrored in sides]
+    degraded = np.bincount(np.tile(order, 3)[:DEGRADED_COPIES], minlength=len(samples))
+    rows = compute(method, params, samples, [usual + [(DEGRADED, False)] * count for count in degraded], seed)
+    nothing = compute(method, params, [Sample(pixels) for pixels in strangers(random)]).summary
+    return Copies(method, params, start[1], samples, rows, nothing)

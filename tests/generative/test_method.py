@@ -54,7 +54,7 @@ def test_the_paper_preset_is_finite_on_a_blank_picture_too():
     prepare = method.encoder.prepare
     inputs = jax.tree.map(lambda *rows: np.stack(rows), *(prepare(sample.image) for sample in TRAIN))
     head = jaxpose.generative.fit(inputs, [sample.azimuth_deg for sample in TRAIN], np.zeros(30), method.head)
-    score = jax.jit(lambda inputs: method.head.score(method.read(Params(head=head), inputs), circle.GRID_DEG))
+    score = jax.jit(lambda inputs: method.head.score(method.read(Params(head=head), inputs).outputs, circle.GRID_DEG))
     assert circle.distance(np.argmax(score(prepare(TRAIN[5].image))), TRAIN[5].azimuth_deg) < 20
     np.testing.assert_array_equal(score(prepare(np.zeros((64, 64, 3), np.uint8))), 0)
 

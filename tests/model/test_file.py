@@ -6,12 +6,14 @@ import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
 
 import jaxpose
 from jaxpose import InputError
 from jaxpose.data import synthetic
-from jaxpose.model import describe, file
+from jaxpose.model import describe, file, migration
+from jaxpose.runtime import weights
 
 CAR = synthetic.render(7, 100.0)
 
@@ -39,6 +41,31 @@ def test_the_backbone_may_move_but_not_change(saved, tiny_backbone, tiny_model, 
         jaxpose.load(saved, backbone=moved)
 
 
+def test_a_file_holds_no_path_and_finds_a_folder_of_weights_beside_it(saved, tiny_backbone, tmp_path, monkeypatch):
+    assert str(tiny_backbone.parent).encode() not in saved.read_bytes()
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "another machine"))
+    moved = shutil.copy(saved, tmp_path)
+    with pytest.raises(InputError, match="backbone=FOLDER"):
+        jaxpose.load(moved)
+    shutil.copytree(tiny_backbone, tmp_path / tiny_backbone.name)
+    assert jaxpose.load(moved).predict(CAR).azimuth == jaxpose.load(saved).predict(CAR).azimuth
+
+
+def test_a_hub_network_is_recorded_with_its_revision_also_for_format_1(tmp_path):
+    pin = weights.PINS["facebook/dinov2-small"]
+    assert describe("any")["backbone"] == {
+        "id": "facebook/dinov2-small",
+        "checksum": pin.checksum,
+        "revision": pin.revision,
+    }
+    with safe_open(Path(__file__).parent / "released/format-1/vit.safetensors", "np") as released:
+        arrays = file.nest({name: released.get_tensor(name) for name in released.keys()})  # noqa: SIM118
+        info = json.loads(released.metadata()["jaxpose"])
+    info["backbone"] = {"id": "facebook/dinov2-small", "checksum": pin.checksum}
+    migration.from_format_1(arrays, info)
+    assert info["backbone"] == describe("any")["backbone"]
+
+
 def test_newer_foreign_missing_and_oversized_files_are_named(saved, tiny_model, tiny_backbone, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
         patch.setattr(file, "FORMAT_VERSION", 99)
@@ -46,7 +73,7 @@ def test_newer_foreign_missing_and_oversized_files_are_named(saved, tiny_model, 
     for path, message in (
         (tmp_path / "newer", "Upgrade jaxpose"),
         (tiny_backbone / "model.safetensors", "not a jaxpose model"),
-        (tmp_path / "absent", "car, face"),
+        (tmp_path / "absent", "any, car, face"),
     ):
         with pytest.raises(InputError, match=message):
             jaxpose.load(path)
@@ -86,7 +113,7 @@ def test_an_interrupted_save_leaves_the_previous_model(tiny_model, saved, monkey
 
 @pytest.mark.parametrize("name", ["car", "face"])
 def test_ready_models_are_small_and_state_their_terms(name):
-    assert file.locate(name).stat().st_size <= 15e6
+    assert file.locate(name).stat().st_size <= 10e6
     assert describe(name)["category"] == name and "research" in describe(name)["terms"]
 
 

@@ -16,6 +16,9 @@ def fit(
     data: Data,
     *,
     out: Annotated[Path, Option(metavar="MODEL", help="The model file to write, such as cars.safetensors.")],
+    from_: Annotated[
+        str, Option("--from", metavar="MODEL|none", show_default="any, for vit", help="The model to start from.")
+    ] = "auto",
     method: Annotated[str, Option(metavar="NAME", help="vit, cnn, fisher, bow or generative.")] = "vit",
     backbone: Backbone = None,
     bins: Annotated[int | None, Option(metavar="N", help="Answer one of N bins, with one-vs-all SVMs.")] = None,
@@ -38,7 +41,7 @@ def fit(
     options = reading.options()
     check_outputs([out], [*data, *backbone_files(settings.get("backbone"))], overwrite)
     writes = start_host(distributed)
-    fitted = model.fit(data, method=method, preset=preset, detect=detect, seed=seed, **options, **settings)
+    fitted = model.fit(data, from_=from_, method=method, preset=preset, detect=detect, seed=seed, **options, **settings)
     if writes:
         fitted.save(out)
         note(f"Wrote {out}")

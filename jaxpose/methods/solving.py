@@ -1,0 +1,103 @@
+"""Solve for a linear head on stored features, as a correction to a prior where there is one."""
+
+import functools
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+
+from jaxpose.heads.linear import LinearHead, Solver
+from jaxpose.methods import dual
+from jaxpose.methods.parts import Choice, FeatureRows, Learner, Params, Prior
+from jaxpose.records.labels import Labels
+from jaxpose.runtime.progress import note, progress
+
+# Up to this many copies, one Gram matrix serves every fold. Past it, blocks are streamed.
+GRAM_ROWS = 6500
+STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
+
+
+class Solvable(Protocol):
+    @property
+    def solve(self) -> Solver: ...
+
+    @property
+    def strength(self) -> float | None: ...
+
+    @property
+    def angle_of_output(self) -> np.ndarray: ...
+
+    def targets(self, labels: Labels) -> np.ndarray: ...
+
+
+def _problems(targets: np.ndarray, strengths: np.ndarray) -> Iterator[tuple[np.ndarray, np.ndarray, float]]:
+    """The rows, columns and strength of each set of outputs that one solve serves."""
+    groups: dict[tuple[bytes, float], list[int]] = {}
+    for column, (unknown, strength) in enumerate(zip(np.isnan(targets).T, strengths, strict=True)):
+        if not unknown.all():
+            groups.setdefault((unknown.tobytes(), float(strength)), []).append(column)
+    for (unknown, strength), columns in groups.items():
+        yield np.flatnonzero(~np.frombuffer(unknown, bool)), np.array(columns), strength
+
+
+class LinearLearner(Learner):
+    def __init__(self, head: Solvable, params: Params, features: FeatureRows, prior: Prior | None) -> None:
+        self.head, self.params, self.prior = head, params, prior
+        self.design = dual.Design(features.columns, len(features))
+        self.strengths = STRENGTHS if head.strength is None else (head.strength,)
+        self.cheap = len(features) <= GRAM_ROWS
+
+    @functools.cached_property
+    def gram(self) -> np.ndarray:
+        return self.design.gram(np.arange(self.design.count))
+
+    def _dual(self, rows: np.ndarray, targets: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, bool]:
+        coefficients, converged = np.zeros_like(targets), True
+        for known, columns, strength in _problems(targets, strengths):
+            wanted, gram = targets[np.ix_(known, columns)], self.gram[rows[known]][:, rows[known]]
+            part, solved = dual.solve_block(self.head.solve, gram, wanted, np.zeros_like(wanted), strength)
+            coefficients[np.ix_(known, columns)], converged = part, converged and solved
+        return coefficients, converged
+
+    def _weights(self, rows: np.ndarray, targets: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        if self.cheap:
+            coefficients, converged = self._dual(rows, targets, strengths)
+            kernel, bias = self.design.weights(rows, coefficients)
+        else:
+            kernel, bias = np.zeros((self.design.width, len(strengths)), np.float32), np.zeros_like(targets[0])
+            converged = True
+            with progress("Solving", None) as advance:
+                for known, columns, strength in _problems(targets, strengths):
+                    wanted = targets[np.ix_(known, columns)]
+                    kernel[:, columns], bias[columns], solved = dual.solve_streamed(
+                        self.head.solve, self.design, rows[known], wanted, strength, on_block=advance
+                    )
+                    converged = converged and solved
+        if not converged:
+            note("The solver stopped short of its tolerance. A larger `strength=...` converges sooner.", problem=True)
+        return kernel, bias
+
+    def fit(self, train: Labels, choice: Choice) -> Params:
+        targets = self.head.targets(train)
+        angle = np.broadcast_to(self.head.angle_of_output, targets.shape[1])
+        strengths, trusts = (np.array(values, np.float32)[angle] for values in choice)
+        if self.prior is None:
+            return self.params._replace(head=LinearHead(*self._weights(train.rows, targets, strengths)))
+        kernel, bias = self._weights(train.rows, targets - trusts * self.prior.outputs[train.rows], strengths)
+        inherited = self.prior.head
+        kernel[-inherited.kernel.shape[0] :] += trusts * np.asarray(inherited.kernel[...])
+        return self.params._replace(head=LinearHead(kernel, bias + trusts * np.asarray(inherited.bias[...])))
+
+    def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
+        targets = self.head.targets(train)
+        count = targets.shape[1]
+        if self.prior is not None:
+            # Ridge is linear in its targets, so one solve serves every trust.
+            targets = np.column_stack([targets, self.prior.outputs[train.rows] + 0 * targets])
+        strengths = np.full(targets.shape[1], strength)
+        if self.cheap:
+            outputs = self.gram[query_rows][:, train.rows] @ self._dual(train.rows, targets, strengths)[0]
+        else:
+            outputs = self.design.outputs(query_rows, *self._weights(train.rows, targets, strengths))
+        own, explained = outputs[:, :count], outputs[:, count:]
+        return own, np.zeros_like(own) if self.prior is None else self.prior.outputs[query_rows] - explained
