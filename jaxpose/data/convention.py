@@ -16,10 +16,12 @@ CHOICES = {
     "box_format": ("xyxy", "xywh", "cxcywh"),
     "box_unit": ("pixels", "fractions"),
     "turn": tuple(SIGNS),
+    "pace": ("measured", "even"),
 }
-ANGLE_FIELDS, BOX_FIELDS, TURN_FIELDS = ("zero", "sense", "unit"), ("box_format", "box_unit"), ("start", "turn")
+ANGLE_FIELDS, BOX_FIELDS = ("zero", "sense", "unit"), ("box_format", "box_unit")
+TURN_FIELDS = ("start", "turn", "pace")
 # Stating the usual reading only settles a doubt about one data set, so a model does not pass it on.
-_USUAL = (None, 0, "degrees", "xyxy", "pixels")
+_USUAL = (None, 0, "degrees", "xyxy", "pixels", "measured")
 
 
 @dataclass(frozen=True)
@@ -45,6 +47,8 @@ class Convention:
     turn: str | None = None
     # Box files for a video: the user's detector saw one frame in this many.
     vid_stride: int | None = None
+    # Turntables: "even" says that a capture is exactly one turn at even speed. Usually the pictures give the angles.
+    pace: str | None = None
 
     def __post_init__(self) -> None:
         for name, choices in CHOICES.items():

@@ -1,19 +1,19 @@
 """`fit`: from labelled pictures to a model."""
 
 import dataclasses
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from jaxpose import methods
-from jaxpose.data import sources
 from jaxpose.data.convention import Convention
 from jaxpose.geometry import circle
 from jaxpose.methods.parts import Head
 from jaxpose.model import starting
 from jaxpose.model.fitted import Model
+from jaxpose.model.labels import labelled_samples
 from jaxpose.model.learning import learn
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
@@ -21,17 +21,6 @@ from jaxpose.runtime.progress import note
 from jaxpose.training import copies
 
 MIN_SAMPLES = 4
-
-
-def labelled_samples(
-    data: Any, azimuths: Any, *, convention: Convention | None, columns: Mapping[str, Any], **reading: Any
-) -> sources.Labelled:
-    """The samples of tables and data sets, or of images with azimuths and other `columns`, difficult ones too."""
-    if azimuths is not None:
-        return sources.label(data, azimuths, **columns, convention=convention)
-    if given := [name for name, values in columns.items() if values is not None]:
-        raise InputError(f"{given[0]}= goes with images and azimuths. In a table, give it as a column.")
-    return sources.read_labelled(data, convention=convention, **reading)
 
 
 def without_difficult(samples: Sequence[Sample]) -> list[Sample]:

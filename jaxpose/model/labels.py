@@ -1,0 +1,19 @@
+"""The labelled samples that `fit` and `evaluate` work on."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from jaxpose.data import sources
+from jaxpose.data.convention import Convention
+from jaxpose.records.errors import InputError
+
+
+def labelled_samples(
+    data: Any, azimuths: Any, *, convention: Convention | None, columns: Mapping[str, Any], **reading: Any
+) -> sources.Labelled:
+    """The samples of tables and data sets, or of images with azimuths and other `columns`, difficult ones too."""
+    if azimuths is not None:
+        return sources.label(data, azimuths, **columns, convention=convention)
+    if given := [name for name, values in columns.items() if values is not None]:
+        raise InputError(f"{given[0]}= goes with images and azimuths. In a table, give it as a column.")
+    return sources.read_labelled(data, convention=convention, **reading)
