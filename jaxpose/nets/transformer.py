@@ -18,6 +18,8 @@ from jaxtyping import Array, ArrayLike, Float
 Weights = Mapping[str, np.ndarray]
 # Applies a block's dense layer of that name.
 Layers = Callable[[str, Array], Array]
+# From queries, keys and values to the mixed values.
+Mixer = Callable[[Array, Array, Array], Array]
 
 
 @functools.cache
@@ -37,7 +39,13 @@ def product(a: Array, b: Array, dtype: Any) -> Array:
     return jnp.matmul(a.astype(dtype), b.astype(dtype), preferred_element_type=jnp.float32, precision=precision)
 
 
-def _attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: bool) -> Array:
+def over_heads(head: Callable[[Any], Any], operands: tuple[Array, ...], dtype: Any) -> Any:
+    """One head's logits stay in a CPU's cache. An accelerator wants all heads at once."""
+    operands = tuple(x.astype(dtype) for x in operands)
+    return jax.lax.map(head, operands) if jax.default_backend() == "cpu" else jax.vmap(head)(operands)
+
+
+def attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: bool) -> Array:
     """All three have the shape (tokens, heads, width)."""
 
     def head(operands: tuple[Array, Array, Array]) -> Array:
@@ -49,9 +57,7 @@ def _attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: bo
         return product(weights, value, dtype) / jnp.sum(weights, axis=-1, keepdims=True)
 
     by_head = (query * query.shape[-1] ** -0.5).swapaxes(0, 1), key.transpose(1, 2, 0), value.swapaxes(0, 1)
-    # One head's logits stay in a CPU's cache. An accelerator wants all heads at once.
-    over_heads = functools.partial(jax.lax.map, head) if jax.default_backend() == "cpu" else jax.vmap(head)
-    return over_heads(jax.tree.map(lambda x: x.astype(dtype), by_head)).swapaxes(0, 1)
+    return over_heads(head, by_head, dtype).swapaxes(0, 1)
 
 
 def gelu(x: Array) -> Array:
@@ -120,14 +126,16 @@ class Block(nnx.Module):
         self.gain1, self.gain2 = (nnx.Param(jax.device_put(np.array(gain, np.float32, ndmin=2))) for gain in gains)
         self.heads, self.activation, self.causal = heads, activation, causal
 
-    def attend(self, x: Float[Array, "n d"], dense: Layers) -> Float[Array, "n d"]:
+    def attend(self, x: Float[Array, "n d"], dense: Layers, mix: Mixer) -> Float[Array, "n d"]:
         query, key, value = (dense(name, x).reshape(len(x), self.heads, -1) for name in ("query", "key", "value"))
-        mixed = _attention(query, key, value, self.query.kernel[...].dtype, causal=self.causal)
-        return dense("output", mixed.reshape(x.shape))
+        return dense("output", mix(query, key, value).reshape(x.shape))
 
-    def __call__(self, x: Float[Array, "n d"], dense: Layers | None = None) -> Float[Array, "n d"]:
+    def __call__(
+        self, x: Float[Array, "n d"], dense: Layers | None = None, mix: Mixer | None = None
+    ) -> Float[Array, "n d"]:
         dense = dense or (lambda name, x: getattr(self, name)(x))
-        x = x + self.gain1[...] * self.attend(self.norm1(x), dense)
+        mix = mix or functools.partial(attention, dtype=self.query.kernel[...].dtype, causal=self.causal)
+        x = x + self.gain1[...] * self.attend(self.norm1(x), dense, mix)
         return x + self.gain2[...] * dense("contract", self.activation(dense("expand", self.norm2(x))))
 
 

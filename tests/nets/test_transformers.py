@@ -57,3 +57,27 @@ def test_a_blank_adapter_changes_neither_the_output_nor_the_gradient(tiny_backbo
     changed = jax.jit(jax.value_and_grad(lambda x: jnp.sum(adapters.run(block, adapter, x) ** 2)))(x)
     for ours, expected in zip(changed, plain, strict=True):
         np.testing.assert_allclose(ours, expected, rtol=1e-4, atol=1e-4)
+
+
+def test_a_tuned_block_and_its_gradients_equal_those_of_the_merged_one(tiny_backbone):
+    net = load_dinov2(str(tiny_backbone), "float32")[0]
+    random = np.random.default_rng(0)
+    adapter = adapters.blank(net.blocks[0], 4, jax.random.key(0))
+    adapter = jax.tree.map(lambda x: jax.device_put(random.normal(0, 0.2, x.shape).astype(np.float32)), adapter)
+    x = random.normal(size=(2, 5, 32)).astype(np.float32)
+
+    def tuned(adapter, x):
+        return jnp.sum(adapters.run(net.blocks[0], adapter, x) ** 2)
+
+    def merged(net, adapter, x):
+        return jnp.sum(jax.vmap(adapters.merged(net, {"0": adapter}).blocks[0])(x) ** 2)
+
+    before = np.array(net.blocks[0].query.kernel[...])
+    ours = jax.jit(jax.value_and_grad(tuned, (0, 1)))(adapter, x)
+    expected = jax.jit(jax.value_and_grad(merged, (1, 2)))(net, adapter, x)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=1e-4 * np.abs(b).max()), ours, expected)
+    # The merged copy leaves the network as it was, and has forward-mode derivatives.
+    _, slope = jax.jit(lambda net, x: jax.jvp(lambda x: merged(net, adapter, x), (x,), (x,)))(net, x)
+    np.testing.assert_allclose(slope, np.sum(expected[1][1] * x), rtol=1e-3)
+    adapters.merged(net, {"0": adapter})
+    np.testing.assert_array_equal(net.blocks[0].query.kernel[...], before)

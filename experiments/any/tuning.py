@@ -1,0 +1,161 @@
+"""The loss, the optimiser and one step of tuning. All of it is pure."""
+
+import functools
+from collections.abc import Mapping
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jaxtyping import Array, PyTree
+
+from jaxpose.features import readout
+from jaxpose.features.readout import Readout
+from jaxpose.geometry import rotations
+from jaxpose.nets import adapters, transformer
+from jaxpose.nets.dinov2 import Dinov2
+
+Grid = tuple[int, int]
+TUNED = range(6, 12)
+RANK = 32
+# So few crops at once stay in a CPU's cache.
+SMALL_BATCH = 4
+ADAPTER_RATE = 7e-4
+READOUT_RATE = 1.2e-4
+DROPOUT = 0.15
+RIDGE = 0.5
+TARGET_WIDTH_DEG = 3.5
+# Of azimuth, elevation, roll and the matrix.
+LOSS_WEIGHTS = (1.0, 0.5, 0.4, 0.5)
+_AXES_DEG = (readout.AZIMUTHS_DEG, readout.ELEVATIONS_DEG, readout.ROLLS_DEG)
+
+
+class Weights(NamedTuple):
+    adapters: Mapping[str, adapters.Adapter]
+    # It reads summaries less their mean.
+    readout: Readout
+
+
+class State(NamedTuple):
+    weights: Weights
+    averaged: Weights
+    optimiser: PyTree
+    mean_summary: Array
+    step: Array
+
+
+def targets(angles_deg: Array) -> readout.Belief:
+    """What to believe of one example. It is flat where the angles are NaN."""
+    known = ~jnp.isnan(angles_deg[0])
+    angles_deg = jnp.nan_to_num(angles_deg)
+    sharpness = known / np.deg2rad(TARGET_WIDTH_DEG) ** 2
+    bumps = [jax.nn.softmax(sharpness * jnp.cos(jnp.deg2rad(axis - angles_deg[i]))) for i, axis in enumerate(_AXES_DEG)]
+    return readout.Belief(*bumps, known * rotations.from_angles(*angles_deg))
+
+
+def _optimiser() -> optax.GradientTransformation:
+    muon = optax.contrib.muon(ADAPTER_RATE, beta=0.9, weight_decay=0.1, consistent_rms=0.2)
+    adam = optax.adamw(READOUT_RATE, b2=0.99, weight_decay=1.0)
+    both = optax.multi_transform({"muon": muon, "adam": adam}, Weights("muon", "adam"))  # type: ignore[arg-type]
+    return optax.chain(optax.clip_by_global_norm(10.0), both)
+
+
+@jax.jit
+def trunk(net: Dinov2, crops: Array) -> Array:
+    """The input of the first tuned block."""
+    frozen = list(net.blocks)[: TUNED.start]
+    return jax.lax.map(lambda crop: transformer.run(frozen, net.embed(crop)), crops, batch_size=SMALL_BATCH)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def summaries(grid: Grid, net: Dinov2, tokens: Array) -> Array:
+    """From the trunk's tokens to what a readout reads."""
+
+    def summary(x: Array) -> Array:
+        return readout.summarise(net.norm(transformer.run(list(net.blocks)[TUNED.start :], x)), grid)
+
+    return jax.lax.map(summary, tokens, batch_size=SMALL_BATCH)
+
+
+def start(net: Dinov2, summaries: Array, angles_deg: Array) -> State:
+    """Blank adapters, and a readout by ridge, so that the first gradients do not disturb the features at random."""
+    mean = summaries.mean(axis=0)
+    centred = summaries - mean[None]
+    phases = jnp.deg2rad(angles_deg)[:, :, None] * np.arange(1, readout.HARMONICS + 1)[None, None]
+    # To first order, a log density's coefficients are twice the mean harmonics. Elevations fill too little of a circle.
+    harmonics = 2 * jnp.concatenate([jnp.cos(phases), jnp.sin(phases)], axis=-1) * np.array([1, 0, 1])[None, :, None]
+    harmonics *= np.tile(np.arange(readout.HARMONICS) < 4, 2)[None, None]
+    matrices = rotations.from_angles(*angles_deg.T)
+    goals = jnp.nan_to_num(jnp.concatenate([x.reshape(len(centred), -1) for x in (harmonics, matrices)], axis=1))
+    gram = centred @ centred.T
+    ridge = RIDGE * jnp.mean(jnp.diag(gram)) * jnp.eye(len(gram))
+    kernel = centred.T @ jax.scipy.linalg.solve(gram + ridge, goals - goals.mean(axis=0)[None], assume_a="pos")
+    blank = {str(i): adapters.blank(net.blocks[i], RANK, jax.random.key(i)) for i in TUNED}
+    weights = Weights(blank, Readout(kernel, goals.mean(axis=0)))
+    return State(weights, weights, _optimiser().init(weights), mean, jnp.zeros((), jnp.int32))
+
+
+def _pairs(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
+    """The tokens in pairs of neighbours, with the class token alone; and for each token, its pair."""
+    patches = np.arange(1, grid[0] * grid[1] + 1).reshape(grid)
+    patches[1::2] = patches[1::2, ::-1].copy()
+    snake = np.concatenate([[0, 0], np.pad(patches.ravel(), (0, patches.size % 2), mode="edge")])
+    return snake.reshape(-1, 2), np.unique(snake, return_index=True)[1] // 2
+
+
+@functools.partial(jax.jit, static_argnums=(0, 1))
+def step(
+    grid: Grid, thin: bool, net: Dinov2, state: State, tokens: Array, angles_deg: Array, pace: tuple[float, float]
+) -> tuple[State, Array]:
+    """The next state, and the four mean losses. `pace` scales the learning rates of the adapters and of the readout.
+
+    With `thin`, one of each two neighbouring patches stands for both in the tuned blocks, which halves their work.
+    """
+    pairs, pair_of = _pairs(grid)
+    if thin:
+        sides = jax.random.bernoulli(jax.random.key(-1 - state.step), shape=(len(tokens), len(pairs)))
+        tokens = jax.vmap(lambda x, side: x[jnp.where(side, *pairs.T)])(tokens, sides)
+    numbers = [str(number) for number in TUNED]
+    prepared = {n: adapters.prepare(net.blocks[int(n)], state.weights.adapters[n]) for n in numbers}
+
+    def losses(head: Readout, x: Array, angles_deg: Array, key: Array) -> Array:
+        centred = readout.summarise(net.norm(x)[pair_of] if thin else net.norm(x), grid) - state.mean_summary
+        kept = jax.random.bernoulli(key, 1 - DROPOUT, centred.shape)
+        *logits, matrix = readout.scores(head, centred * kept / (1 - DROPOUT))
+        *bumps, true_matrix = targets(angles_deg)
+        entropies = [optax.softmax_cross_entropy(*pair) for pair in zip(logits, bumps, strict=True)]
+        return jnp.stack([*entropies, jnp.sum((matrix - true_matrix) ** 2)])
+
+    def loss(weights: Weights, batch: tuple[Array, ...]) -> tuple[Array, Array]:
+        x, *labels = batch
+        for n in numbers:
+            x = adapters.run(net.blocks[int(n)], weights.adapters[n], x, prepared[n])
+        parts = jax.vmap(functools.partial(losses, weights.readout))(x, *labels).sum(axis=0) / len(tokens)
+        return parts @ np.array(LOSS_WEIGHTS), parts
+
+    def accumulate(total: Weights, batch: tuple[Array, ...]) -> tuple[Weights, Array]:
+        gradient, parts = jax.grad(loss, has_aux=True)(state.weights, batch)
+        return jax.tree.map(jnp.add, total, gradient), parts
+
+    keys = jax.random.split(jax.random.key(state.step), len(tokens))
+    batches = tuple(x.reshape(-1, SMALL_BATCH, *x.shape[1:]) for x in (tokens, angles_deg, keys))
+    gradient, parts = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, state.weights), batches)
+    updates, optimiser = _optimiser().update(gradient, state.optimiser, state.weights)
+    weights = optax.apply_updates(state.weights, Weights(*map(optax.tree.scale, pace, updates)))
+    # The average spans about the last tenth of the steps so far.
+    averaged = optax.incremental_update(weights, state.averaged, 10 / (state.step + 10))
+    return State(weights, averaged, optimiser, state.mean_summary, state.step + 1), parts.sum(axis=0)
+
+
+def arrays(state: State) -> dict[str, np.ndarray]:
+    """The averaged weights by name, with a readout of plain summaries."""
+    kernel, bias = (np.asarray(x) for x in state.averaged.readout)
+    kernel = kernel.astype(np.float16)
+    named = {
+        "readout/kernel": kernel,
+        "readout/bias": bias - np.asarray(state.mean_summary) @ kernel.astype(np.float32),
+    }
+    for path, array in jax.tree.leaves_with_path(state.averaged.adapters):
+        named[f"adapters/{jax.tree_util.keystr(path, simple=True, separator='/')}"] = np.asarray(array, np.float16)
+    return named
