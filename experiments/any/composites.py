@@ -108,8 +108,10 @@ class Composer:
     def crop(self, view: View, linear: np.ndarray, random: Random) -> np.ndarray:
         size = np.array(view.pixels.shape[1::-1], float)
         plain = random.random() < 0.1
+        # A thing that is both turned far and hidden is too hard to teach anything.
+        clear = plain or (linear[1, 1] < 0.7 and random.random() < 0.8)
         window = (
-            _window(view.category, random) if not plain and random.random() < 0.36 else np.array([[0, 0], [1, 1.0]])
+            _window(view.category, random) if not clear and random.random() < 0.35 else np.array([[0, 0], [1, 1.0]])
         )
         box = _box(view.pixels, window * size, linear)
         sides = box[1] - box[0]
@@ -133,7 +135,7 @@ class Composer:
         scene = Scene(linear, bounds)
         self._stage(scene, view, size, random, plain=plain)
         scene.paste(self._painted(view.pixels, random), size / 2)
-        if not plain:
+        if not clear:
             self._occlude(scene, view, size, window if covered else None, random)
         return self._cut(looks.photograph(scene.pixels, random), (box - bounds[0]) / (bounds[1] - bounds[0]))
 
@@ -191,11 +193,11 @@ class Composer:
         if view.category == "boat" and random.random() < 0.6:
             water = np.array([size[0] / 2, size[1] * 1.5 - size.min() * random.uniform(0.03, 0.15)])
             scene.paste(self._slab(random), water, size * (2, 1) / 96)
-        if random.random() < 0.25:
+        if random.random() < 0.2:
             other = self._other("chair" if view.category in INDOORS else "person", random)
             place = size * (random.uniform(-0.05, 1.05), random.uniform(0.5, 1.05))
             scene.paste(other, place, np.sqrt(size.prod()) / max(other.shape) * random.uniform(0.4, 1))
-        if random.random() < 0.12:
+        if random.random() < 0.08:
             scene.paste(
                 self._slab(random),
                 size * random.random(2),

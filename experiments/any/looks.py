@@ -93,8 +93,8 @@ def photograph(pixels: np.ndarray, random: Random) -> np.ndarray:
         pixels = cv2.GaussianBlur(pixels, (0, 0), random.uniform(0.5, 2), sigmaY=random.uniform(0.5, 2))
     elif focus < 0.5:
         pixels = cv2.addWeighted(pixels, 1.8, cv2.blur(pixels, (3, 3)), -0.8, 0)
-    if random.random() < 0.4:
-        scale = log_uniform(random, 26, 130) / np.sqrt(pixels.shape[0] * pixels.shape[1])
+    if random.random() < 0.36:
+        scale = log_uniform(random, 28, 130) / np.sqrt(pixels.shape[0] * pixels.shape[1])
         size = np.maximum(np.array(pixels.shape[1::-1]) * min(scale, 1), 8).astype(int)
         pixels = cv2.resize(pixels, size.tolist(), interpolation=cv2.INTER_AREA)
     if random.random() < 0.4:

@@ -19,10 +19,8 @@ from jaxpose.nets.transformer import fast_dtype
 from jaxpose.runtime import weights
 
 BACKBONE = "facebook/dinov2-small"
-PATCH = 14
 GRID = (11, 13)
-CONTEXT = 0.06
-KEEP_SHAPE = 0.4
+FRAMING = Framing(14 * GRID[1], 14 * GRID[0], context=0.06, keep_shape=0.4)
 BATCH = 32
 # An example comes back after this many steps.
 ECHO_STEPS = 40
@@ -33,24 +31,18 @@ class Stage(NamedTuple):
     # The weights at its end are saved under this name.
     name: str
     last_step: int
-    grid: tuning.Grid
     thin: bool
     withheld: tuple[str, ...]
 
 
 STAGES = (
-    # Small crops are enough to start the readout.
-    Stage("coarse", 300, (8, 10), False, ("bus",)),
     # These weights show how well a class does without renders of its own.
-    Stage("without-buses", 2100, GRID, True, ("bus",)),
-    Stage("any", 2600, GRID, False, ()),
+    Stage("without-buses", 1820, True, ("bus",)),
+    Stage("thin", 2100, True, ()),
+    Stage("any", 2300, False, ()),
 )
-# At these steps, the factors on the learning rates of the adapters and of the readout. Straight lines join them.
-PACES = {-1: (0, 0), 40: (1, 1), 300: (1, 1), 350: (2.2, 0.6), 1000: (2.2, 0.6), STAGES[-1].last_step: (0.1, 0.05)}
-
-
-def framing(grid: tuning.Grid = GRID) -> Framing:
-    return Framing(PATCH * grid[1], PATCH * grid[0], CONTEXT, KEEP_SHAPE)
+# At these steps, the factor on the learning rates. Straight lines join them.
+PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, STAGES[-1].last_step: 0.05}
 
 
 def backbone() -> Dinov2:
@@ -59,7 +51,7 @@ def backbone() -> Dinov2:
 
 def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
     """Gives half a batch by its number: the trunk's tokens and the angles. Each is made once and used twice."""
-    composer = Composer(library, framing(stage.grid), stage.withheld)
+    composer = Composer(library, FRAMING, stage.withheld)
 
     @functools.lru_cache(2 * ECHO_STEPS + 2)
     def half(number: int) -> tuple[np.ndarray, np.ndarray]:
@@ -72,12 +64,8 @@ def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], tupl
 
 def _first_state(net: Dinov2, half: Callable[[int], tuple[np.ndarray, np.ndarray]]) -> tuning.State:
     tokens, angles_deg = zip(*map(half, range(2 * ECHO_STEPS)), strict=True)
-    summaries = np.concatenate([tuning.summaries(STAGES[0].grid, net, x) for x in tokens])
+    summaries = np.concatenate([tuning.summaries(GRID, net, x) for x in tokens])
     return tuning.start(net, summaries, np.concatenate(angles_deg))
-
-
-def _pace(step: int) -> tuple[float, ...]:
-    return tuple(float(np.interp(step, list(PACES), factors)) for factors in zip(*PACES.values(), strict=True))
 
 
 def _write(path: Path, content: bytes) -> None:
@@ -97,7 +85,9 @@ def train(data: Path, work: Path) -> Path:
         losses = []
         for step in range(int(state.step), stage.last_step):
             batch = map(np.concatenate, zip(half(step), half(step + ECHO_STEPS), strict=True))
-            state, parts = tuning.step(stage.grid, stage.thin, net, state, *batch, _pace(step))
+            state, parts = tuning.step(
+                GRID, stage.thin, net, state, *batch, float(np.interp(step, list(PACES), list(PACES.values())))
+            )
             losses.append(np.asarray(parts))
             if step + 1 == stage.last_step:
                 _write(work / f"{stage.name}.safetensors", save(tuning.arrays(state)))

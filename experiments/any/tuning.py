@@ -21,13 +21,15 @@ TUNED = range(6, 12)
 RANK = 32
 # So few crops at once stay in a CPU's cache.
 SMALL_BATCH = 4
-ADAPTER_RATE = 7e-4
-READOUT_RATE = 1.2e-4
+ADAPTER_RATE = 4e-4
+READOUT_RATE = 7e-5
 DROPOUT = 0.15
 RIDGE = 0.5
 TARGET_WIDTH_DEG = 3.5
 # Of azimuth, elevation, roll and the matrix.
 LOSS_WEIGHTS = (1.0, 0.5, 0.4, 0.5)
+# By output, the first biases that say that most views are level and upright: cosines of elevation and roll.
+_USUAL = {2 * readout.HARMONICS + k: 0.45 for k in range(6)} | {4 * readout.HARMONICS + k: 0.35 for k in range(4, 12)}
 _AXES_DEG = (readout.AZIMUTHS_DEG, readout.ELEVATIONS_DEG, readout.ROLLS_DEG)
 
 
@@ -92,8 +94,14 @@ def start(net: Dinov2, summaries: Array, angles_deg: Array) -> State:
     ridge = RIDGE * jnp.mean(jnp.diag(gram)) * jnp.eye(len(gram))
     kernel = centred.T @ jax.scipy.linalg.solve(gram + ridge, goals - goals.mean(axis=0)[None], assume_a="pos")
     blank = {str(i): adapters.blank(net.blocks[i], RANK, jax.random.key(i)) for i in TUNED}
-    weights = Weights(blank, Readout(kernel, goals.mean(axis=0)))
+    bias = goals.mean(axis=0).at[np.array(list(_USUAL))].add(np.array(list(_USUAL.values())))
+    weights = Weights(blank, Readout(kernel, bias))
     return State(weights, weights, _optimiser().init(weights), mean, jnp.zeros((), jnp.int32))
+
+
+def _shifted(head: Readout, shift: Array) -> Readout:
+    """The readout that gives the same answers for summaries less `shift`."""
+    return Readout(head.kernel, head.bias + shift @ head.kernel)
 
 
 def _pairs(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
@@ -106,9 +114,9 @@ def _pairs(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
 
 @functools.partial(jax.jit, static_argnums=(0, 1))
 def step(
-    grid: Grid, thin: bool, net: Dinov2, state: State, tokens: Array, angles_deg: Array, pace: tuple[float, float]
+    grid: Grid, thin: bool, net: Dinov2, state: State, tokens: Array, angles_deg: Array, pace: float
 ) -> tuple[State, Array]:
-    """The next state, and the four mean losses. `pace` scales the learning rates of the adapters and of the readout.
+    """The next state, and the four mean losses. `pace` scales the learning rates.
 
     With `thin`, one of each two neighbouring patches stands for both in the tuned blocks, which halves their work.
     """
@@ -119,33 +127,37 @@ def step(
     numbers = [str(number) for number in TUNED]
     prepared = {n: adapters.prepare(net.blocks[int(n)], state.weights.adapters[n]) for n in numbers}
 
-    def losses(head: Readout, x: Array, angles_deg: Array, key: Array) -> Array:
+    def losses(head: Readout, x: Array, angles_deg: Array, key: Array) -> tuple[Array, Array]:
         centred = readout.summarise(net.norm(x)[pair_of] if thin else net.norm(x), grid) - state.mean_summary
         kept = jax.random.bernoulli(key, 1 - DROPOUT, centred.shape)
         *logits, matrix = readout.scores(head, centred * kept / (1 - DROPOUT))
         *bumps, true_matrix = targets(angles_deg)
         entropies = [optax.softmax_cross_entropy(*pair) for pair in zip(logits, bumps, strict=True)]
-        return jnp.stack([*entropies, jnp.sum((matrix - true_matrix) ** 2)])
+        return jnp.stack([*entropies, jnp.sum((matrix - true_matrix) ** 2)]), centred
 
-    def loss(weights: Weights, batch: tuple[Array, ...]) -> tuple[Array, Array]:
+    def loss(weights: Weights, batch: tuple[Array, ...]) -> tuple[Array, PyTree]:
         x, *labels = batch
         for n in numbers:
             x = adapters.run(net.blocks[int(n)], weights.adapters[n], x, prepared[n])
-        parts = jax.vmap(functools.partial(losses, weights.readout))(x, *labels).sum(axis=0) / len(tokens)
-        return parts @ np.array(LOSS_WEIGHTS), parts
+        outputs = jax.vmap(functools.partial(losses, weights.readout))(x, *labels)
+        parts, centred = (y.sum(axis=0) / len(tokens) for y in outputs)
+        return parts @ np.array(LOSS_WEIGHTS), (parts, centred)
 
-    def accumulate(total: Weights, batch: tuple[Array, ...]) -> tuple[Weights, Array]:
+    def accumulate(total: Weights, batch: tuple[Array, ...]) -> tuple[Weights, PyTree]:
         gradient, parts = jax.grad(loss, has_aux=True)(state.weights, batch)
         return jax.tree.map(jnp.add, total, gradient), parts
 
     keys = jax.random.split(jax.random.key(state.step), len(tokens))
     batches = tuple(x.reshape(-1, SMALL_BATCH, *x.shape[1:]) for x in (tokens, angles_deg, keys))
-    gradient, parts = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, state.weights), batches)
+    gradient, (parts, centred) = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, state.weights), batches)
     updates, optimiser = _optimiser().update(gradient, state.optimiser, state.weights)
-    weights = optax.apply_updates(state.weights, Weights(*map(optax.tree.scale, pace, updates)))
+    weights = optax.apply_updates(state.weights, optax.tree.scale(pace, updates))
     # The average spans about the last tenth of the steps so far.
     averaged = optax.incremental_update(weights, state.averaged, 10 / (state.step + 10))
-    return State(weights, averaged, optimiser, state.mean_summary, state.step + 1), parts.sum(axis=0)
+    # Adam learns best from centred inputs. So the mean follows the summaries, and the biases make up for it.
+    shift = 0.05 * centred.sum(axis=0)
+    weights, averaged = (w._replace(readout=_shifted(w.readout, shift)) for w in (weights, averaged))
+    return State(weights, averaged, optimiser, state.mean_summary + shift, state.step + 1), parts.sum(axis=0)
 
 
 def arrays(state: State) -> dict[str, np.ndarray]:
