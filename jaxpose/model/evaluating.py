@@ -6,11 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from jaxpose.data import sources
 from jaxpose.data.convention import Convention, recall
 from jaxpose.detection import finder, owl
 from jaxpose.evaluation.result import Detections, Evaluation
 from jaxpose.model.fitted import Model
+from jaxpose.model.fitting import labelled_samples
 from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
@@ -33,27 +33,23 @@ def evaluate(
 ) -> Evaluation:
     """Measure a model on tables or data set folders, or on images and their `azimuths`, `elevations` and `rolls`.
 
-    Difficult objects are left out. A model with no category is scored on all categories, unless `category` picks one.
+    Difficult objects are left out. The model `any` is scored on all categories, unless `category` picks one.
     With `detect`, the objects are found first, and a miss counts. Without a `convention`, data of the kind that the
     model was trained on are read as those were.
     """
-    convention = convention or recall(model.info)
-    if azimuths is not None:
-        samples = sources.label(data, azimuths, elevations=elevations, rolls=rolls, boxes=boxes, convention=convention)
-    elif any(given is not None for given in (elevations, rolls, boxes)):
-        raise InputError("Elevations, rolls and boxes go with images and azimuths. In a table, give them as columns.")
-    else:
-        samples = sources.read_labelled(
-            data,
-            convention=convention,
-            default_split="test",
-            split=split,
-            category=category,
-            default_category=model.category,
-            format=format,
-            mixed=not (detect or model.category),
-            background=detect,
-        )
+    samples = labelled_samples(
+        data,
+        azimuths,
+        columns={"elevations": elevations, "rolls": rolls, "boxes": boxes},
+        convention=convention or recall(model.info),
+        default_split="test",
+        split=split,
+        category=category,
+        default_category=model.category,
+        format=format,
+        mixed=model.predictor.any_category and not detect,
+        background=detect,
+    )
     labelled = [sample for sample in samples if sample.azimuth_deg is not None]
     kept = [sample for sample in labelled if not sample.difficult]
     if not kept:

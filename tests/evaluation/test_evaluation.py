@@ -35,7 +35,8 @@ def scripted(monkeypatch, tmp_path):
 
         monkeypatch.setattr(owl.Owl, "find", find)
         model = SimpleNamespace(stream=stream, category=category, seen=lambda _: 0, searched=[])
-        model.predictor, model.info = SimpleNamespace(symmetry=symmetry), {"convention": convention or {}}
+        model.predictor = SimpleNamespace(symmetry=symmetry, any_category=category is None)
+        model.info = {"convention": convention or {}}
         return model
 
     return build
@@ -117,7 +118,7 @@ def test_detection_searches_pictures_without_the_class_and_ignores_objects_with_
         jaxpose.evaluate(model, table(tmp_path, *rows), detect=True)
 
 
-def test_a_model_with_no_category_is_scored_on_each(scripted, tmp_path):
+def test_a_model_for_any_category_is_scored_on_each(scripted, tmp_path):
     labels = table(tmp_path, "0.png,0,0,0,10,10,car", "1.png,20,0,0,10,10,car", "2.png,100,0,0,10,10,bus")
     answers = [[(LEFT, 0, np.nan)]] * 3
     figures = jaxpose.evaluate(scripted(answers, category=None), labels).to_dict()
@@ -132,7 +133,7 @@ def test_elevations_and_rolls_go_with_images(scripted, tmp_path):
     assert (result.rotation_mean_error, result.elevation_mean_error, result.roll_mean_error) == pytest.approx(
         (20, 15, 0)
     )
-    with pytest.raises(jaxpose.InputError, match="columns"):
+    with pytest.raises(jaxpose.InputError, match="column"):
         jaxpose.evaluate(model, table(tmp_path, "0.png,0,0,0,10,10,car"), elevations=[30])
 
 
