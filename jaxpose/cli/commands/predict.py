@@ -60,8 +60,10 @@ def predict(
     from jaxpose.model import describe, file, load
 
     writes = start_host(distributed)
-    model_file, own_category = file.locate(model), describe(model)["category"]
-    found = read_sources(sources, boxes, default_category=own_category, mixed=model == "any", **reading.options())
+    model_file, info = file.locate(model), describe(model)
+    found = read_sources(
+        sources, boxes, default_category=info["category"], mixed=info["any_category"], **reading.options()
+    )
     found, drawings = plan_drawings(found, sources, draw) if draw else (found, [])
     # Where the data name categories, the option picks rows. Elsewhere it names what to find.
     category = reading.category if detect or not any(sample.category for sample in found.listed) else None
@@ -76,7 +78,7 @@ def predict(
 
     table: ResultTable | KittiFolder
     if out and out_format == "kitti":
-        table = KittiFolder(out, found.listed, reading.category or own_category)
+        table = KittiFolder(out, found.listed, reading.category or info["category"])
         results = table.files
     else:
         made_by = recipe(model_file, found, options) if out else None
