@@ -1,14 +1,15 @@
 """Find objects by name with OWL-ViT."""
 
 import functools
+import itertools
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jaxpose.data import crops
-from jaxpose.detection import prompts, suppression
+from jaxpose.data.crops import Picture
+from jaxpose.detection import patches, prompts, suppression
 from jaxpose.detection.detector import Found, Tag
 from jaxpose.nets.owlvit import ImageTower
 from jaxpose.nets.transformer import fast_dtype
@@ -16,11 +17,19 @@ from jaxpose.runtime import batching, devices, weights
 
 WEIGHTS = "google/owlvit-base-patch32"
 THRESHOLD = 0.1
+# The most boxes that one window can give.
+CANDIDATES = 95
+# A box's logit gains its lead over the rival prompts, less this, and at most this.
+RIVALRY = 0.5
 # OWL-ViT gives low scores to an object that fills the picture, and the same to a close-up of a part. So a box of this
-# share must beat the rival prompts, and then has its logit raised.
+# share has its logit raised if it holds its own against the rivals, and otherwise lowered.
 FILLING_SHARE, FILLING_BONUS = 0.6, 1.0
 # The smallest object that the detector finds still has pixels enough at this length of the picture.
 DECODED_LENGTH = 1900
+# A box this near a tile's inner edge, as a share of the tile, may be only a part of its object.
+_EDGE = 0.01
+# Raise it when a change alters the detections, so that stored ones are not used.
+_VERSION = 2
 
 
 @functools.cache
@@ -28,24 +37,40 @@ def _tower(source: str) -> ImageTower:
     return ImageTower(weights.read(source), weights.config(source), dtype=fast_dtype())
 
 
-def _search(tower: ImageTower, embeddings: jax.Array, pixels: jax.Array) -> tuple[jax.Array, jax.Array]:
-    return jax.vmap(lambda picture: tower(picture, embeddings))(pixels)
+def _search(tower: ImageTower, embeddings: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
+    return jax.vmap(lambda pixels, cells: tower(pixels, embeddings, cells, CANDIDATES))(*inputs)
+
+
+@functools.lru_cache(maxsize=8)
+def _network(texts: tuple[str, ...]) -> functools.partial:
+    placed = devices.replicate((_tower(WEIGHTS), prompts.embeddings(WEIGHTS, texts)))
+    return functools.partial(devices.spread(_search), *placed)
 
 
 def select(boxes: np.ndarray, logits: np.ndarray, *, lead: float, threshold: float) -> Found:
-    """Threshold, then suppress duplicates. Boxes are shares of the picture. The first logit is the category's."""
+    """Score, threshold and suppress duplicates. Boxes are shares of the picture. The first logit is the category's."""
     boxes = boxes.clip(0, 1)
     area = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
-    whole = logits[:, 0] - logits[:, 1:].max(axis=1) >= lead
-    bonus = np.where(area < FILLING_SHARE, 0.0, np.where(whole, FILLING_BONUS, -np.inf))
-    score = np.exp(-np.logaddexp(0, -(logits[:, 0] + bonus)))
-    found = np.column_stack([boxes, score])[(score >= threshold) & (area > 0)]
+    surplus = logits[:, 0] - logits[:, 1:].max(axis=1, initial=-np.inf) - lead
+    logit = logits[:, 0] + np.where(np.isfinite(surplus), np.minimum(surplus - RIVALRY, RIVALRY), 0)
+    logit += np.where(area < FILLING_SHARE, 0, np.where(surplus >= 0, FILLING_BONUS, -FILLING_BONUS))
+    found = np.column_stack([boxes, np.exp(-np.logaddexp(0, -logit))])
+    found = found[(found[:, 4] >= threshold) & (area > 0)]
     return found[suppression.distinct(found)]
+
+
+def _in_picture(window: patches.Window, boxes: np.ndarray) -> np.ndarray:
+    """Boxes on a window's canvas, as shares of the picture. Those that a tile cuts off become empty."""
+    boxes = boxes / np.tile(window.extent, 2)[None]
+    start, stop = window.box.reshape(2, 1, 2)
+    cut = ((boxes[:, :2] < _EDGE) & (start > 0)) | ((boxes[:, 2:] > 1 - _EDGE) & (stop < 1))
+    return np.where(cut.any(axis=1, keepdims=True), 0, np.tile(start, 2) + boxes * np.tile(stop - start, 2))
 
 
 class Owl(NamedTuple):
     category: str
     threshold: float = THRESHOLD
+    # Whether large pictures are also searched piece by piece.
     tiles: bool = False
 
     def scale_for(self, width: int, height: int) -> float:
@@ -53,13 +78,19 @@ class Owl(NamedTuple):
 
     def recipe(self) -> tuple[object, ...]:
         """All that the detections depend on, beside the picture."""
-        return WEIGHTS, prompts.query(self.category), self.threshold, FILLING_SHARE, FILLING_BONUS
+        return WEIGHTS, weights.resolve(WEIGHTS), _VERSION, prompts.query(self.category), self.threshold, self.tiles
 
-    def find(self, jobs: Iterable[tuple[Tag, crops.Picture | None]]) -> Iterator[tuple[Tag, Found | None]]:
-        tower, query = _tower(WEIGHTS), prompts.query(self.category)
-        placed = devices.replicate((tower, prompts.embeddings(WEIGHTS, query.texts)))
-        search, size = functools.partial(devices.spread(_search), *placed), (tower.size, tower.size)
-        inputs = (((tag, seen), [crops.resize(seen.pixels, size)] if seen else []) for tag, seen in jobs)
-        for (tag, seen), outputs in batching.in_batches(search, inputs, batching.batch_sizes(heavy=True)):
-            scale = seen and (*seen.whole[2:], *seen.whole[2:], 1)
-            yield tag, scale and select(*outputs[0], lead=query.lead, threshold=self.threshold) * scale
+    def find(self, jobs: Iterable[tuple[Tag, Picture | None]]) -> Iterator[tuple[Tag, Found | None]]:
+        cut = ((tag, seen, patches.windows(seen.pixels, tiles=self.tiles) if seen else []) for tag, seen in jobs)
+        network, sizes = _network(prompts.query(self.category).texts), batching.batch_sizes(heavy=True)
+        # A batch holds windows of one length.
+        for _, run in itertools.groupby(cut, lambda job: job[2] and len(job[2][0].cells)):
+            inputs = ((job, [(window.pixels, window.cells) for window in job[2]]) for job in run)
+            for (tag, seen, windows), outputs in batching.in_batches(network, inputs, sizes):
+                yield tag, self._found(seen, windows, outputs) if seen else None
+
+    def _found(self, picture: Picture, windows: list[patches.Window], outputs: list[tuple[np.ndarray, ...]]) -> Found:
+        boxes = np.vstack([_in_picture(window, boxes) for window, (boxes, _) in zip(windows, outputs, strict=True)])
+        logits = np.vstack([logits for _, logits in outputs])
+        found = select(boxes, logits, lead=prompts.query(self.category).lead, threshold=self.threshold)
+        return found * np.array([[picture.width, picture.height, picture.width, picture.height, 1]])

@@ -14,6 +14,9 @@ PROMPT_TOKENS = 16
 # CLIP's split into words, before byte-pair encoding.
 _WORDS = r"'s|'t|'re|'ve|'m|'ll|'d|\p{L}+|\p{N}|[^\s\p{L}\p{N}]+"
 
+# Class names of PASCAL VOC that are no English words.
+_SPELLINGS = {"tvmonitor": "tv monitor", "diningtable": "dining table", "pottedplant": "potted plant"}
+_FACES = ("face", "human face")
 _VEHICLES = ("car", "bus", "truck", "van")
 _VEHICLE_PARTS = ("wheel", "dashboard", "seat", "headlight", "door", "window")
 
@@ -21,14 +24,18 @@ _VEHICLE_PARTS = ("wheel", "dashboard", "seat", "headlight", "door", "window")
 class Query(NamedTuple):
     # The category, then its rivals.
     texts: tuple[str, ...]
-    # By how much the category's logit must beat its rivals'.
+    # By how much the category's logit beats its rivals' on a whole object.
     lead: float
 
 
 def query(category: str) -> Query:
     """Rivals that name a part tell far more than those that only say "a part", so vehicles have their own."""
     name = category.replace("_", " ").strip().lower()
+    name = _SPELLINGS.get(name, name)
     thing = f"{'an' if name.startswith(tuple('aeiou')) else 'a'} {name}"
+    if name in _FACES:
+        # A head shot is a close-up of a part, so a face has no rivals.
+        return Query(("a human face",), 0.0)
     if name in _VEHICLES:
         return Query((thing, "a steering wheel", *(f"{thing} {part}" for part in _VEHICLE_PARTS)), 1.0)
     return Query((thing, f"the interior of {thing}", f"a close-up of a part of {thing}"), -0.3)

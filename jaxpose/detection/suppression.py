@@ -6,7 +6,7 @@ from jaxpose.detection.detector import Found
 from jaxpose.geometry.boxes import iou
 
 # A box is a duplicate if it overlaps a better one this much, or has this share of its area inside it.
-MAX_OVERLAP, MAX_INSIDE = 0.4, 0.9
+MAX_OVERLAP, MAX_INSIDE = 0.4, 0.99
 
 
 def distinct(found: Found) -> list[int]:

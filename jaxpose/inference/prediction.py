@@ -25,7 +25,7 @@ def predict(
         category=options.get("category"),
         default_category=predictor.category,
         convention=convention,
-        mixed=getattr(predictor, "any_category", False),
+        mixed=predictor.any_category,
     )
     rows = tuple(row for picture in stream(predictor, samples, **options) for row in picture)
     failed = [row.error for row in rows if row.status == "error"]

@@ -201,7 +201,7 @@ def _view(row: Row, time_s: float) -> View:
 
 def _row(predictor: Predictor, row: Row, view: View) -> Row:
     """The row with a smoothed answer, and the rival that its density now has."""
-    symmetry, candidates_deg = predictor.symmetry, getattr(predictor, "candidates_deg", None)
+    symmetry, candidates_deg = predictor.symmetry, predictor.candidates_deg
     (azimuth, elevation, roll), (confidence, rotation_confidence) = view.angles_deg.tolist(), view.confidences.tolist()
     points_deg = circle.GRID_DEG[: 360 // symmetry] if candidates_deg is None else np.asarray(candidates_deg)
     if candidates_deg is not None:

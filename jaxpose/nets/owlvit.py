@@ -17,6 +17,7 @@ from jaxpose.nets.transformer import Block, Dense, LayerNorm, Weights
 
 CLIP_MEAN = (0.48145466, 0.4578275, 0.40821073)
 CLIP_DEVIATION = (0.26862954, 0.26130258, 0.27577711)
+LATE_BLOCKS = 3
 _BLOCK_NAMES = (
     "layer_norm1",
     *(f"self_attn.{x}_proj" for x in ("q", "k", "v", "out")),
@@ -79,24 +80,62 @@ class ImageTower(nnx.Module):
         self.box_layers = nnx.List(Dense.from_torch(weights, f"box_head.dense{layer}", dtype) for layer in range(3))
 
     def __call__(
-        self, pixels: ArrayLike, prompts: Float[ArrayLike, "prompts embedding"]
-    ) -> tuple[Float[Array, "patches 4"], Float[Array, "patches prompts"]]:
-        """For each patch, a box (x1, y1, x2, y2, as shares of the picture) and a logit for each prompt.
+        self,
+        pixels: ArrayLike,
+        prompts: Float[ArrayLike, "prompts embedding"],
+        cells: Int[ArrayLike, " patches"] | None = None,
+        candidates: int | None = None,
+    ) -> tuple[Float[Array, "boxes 4"], Float[Array, "boxes prompts"]]:
+        """For each patch, a box (x1, y1, x2, y2, as shares of a square canvas) and a logit for each prompt.
 
-        The pixels are RGB from 0 to 255, stretched to `size` x `size`.
+        The pixels are RGB from 0 to 255, and by default fill the canvas at `size` x `size`. Two departures from the
+        published network save work. With `cells`, the pixels are any of the canvas's patches, numbered row by row.
+        With `candidates`, only that many go through the last blocks: those that look most like the first prompt.
         """
+        prompts, side = jnp.asarray(prompts), self.size // self.patch
+        cells = jnp.arange(side**2) if cells is None else jnp.asarray(cells)
         x = self.project(transformer.patches(pixels, self.patch, mean=CLIP_MEAN, deviation=CLIP_DEVIATION))
-        x = self.norm_before(jnp.concatenate([self.class_token[...], x]) + self.positions[...])
-        x = self.norm_after(transformer.run(list(self.blocks), x))
-        x = self.norm_merged(x[1:] * x[:1])
-
-        similarity = transformer.product(_unit(self.embed(x)), jnp.asarray(prompts).T, jnp.float32)
-        logits = (similarity + self.shift(x)) * (jax.nn.elu(self.scale(x)) + 1)
+        x = self.norm_before(
+            jnp.concatenate([self.class_token[...], x]) + self.positions[...][jnp.pad(cells + 1, (1, 0))]
+        )
+        early, late = list(self.blocks)[:-LATE_BLOCKS], list(self.blocks)[-LATE_BLOCKS:]
+        x = transformer.run(early, x)
+        if candidates is None:
+            x = transformer.run(late, x)
+        else:
+            # By now the class head ranks the patches, though its logits and the boxes are not ready.
+            order = jnp.argsort(-self._similarity(self._features(x), prompts[:1])[:, 0])
+            chosen, others = order[:candidates], x[1 + order[candidates:]]
+            x, cells = jnp.concatenate([x[:1], x[1 + chosen]]), cells[chosen]
+            for block in late:
+                x = _among(block, x, others)
+        x = self._features(x)
+        logits = (self._similarity(x, prompts) + self.shift(x)) * (jax.nn.elu(self.scale(x)) + 1)
 
         first, second, third = self.box_layers
         offsets = third(transformer.gelu(second(transformer.gelu(first(x)))))
-        centre, sides = jnp.split(jax.nn.sigmoid(offsets + _box_prior(self.size // self.patch)), 2, axis=1)
+        centre, sides = jnp.split(jax.nn.sigmoid(offsets + jnp.asarray(_box_prior(side))[cells]), 2, axis=1)
         return jnp.concatenate([centre - sides / 2, centre + sides / 2], axis=1), logits
+
+    def _features(self, x: Array) -> Array:
+        x = self.norm_after(x)
+        return self.norm_merged(x[1:] * x[:1])
+
+    def _similarity(self, features: Array, prompts: Array) -> Array:
+        return transformer.product(_unit(self.embed(features)), prompts.T, jnp.float32)
+
+
+@jax.jit
+def _among(block: Block, x: Array, others: Array) -> Array:
+    """A block on some tokens, which still attend to the others. Dropping or merging those costs much precision."""
+    context = block.norm1(others)
+
+    def mix(query: Array, *own: Array) -> Array:
+        theirs = (dense(context).reshape(len(others), block.heads, -1) for dense in (block.key, block.value))
+        key, value = (jnp.concatenate(pair) for pair in zip(own, theirs, strict=True))
+        return transformer.attention(query, key, value, block.key.kernel[...].dtype, causal=False)
+
+    return block(x, mix=mix)
 
 
 def _box_prior(side: int) -> np.ndarray:

@@ -1,42 +1,36 @@
 import dataclasses
 import itertools
-from types import SimpleNamespace
 
-import jax
-import jax.numpy as jnp
+import cv2
 import numpy as np
 import pytest
 
 import jaxpose
 from jaxpose import InputError, Sample
-from jaxpose.data import synthetic
-from jaxpose.detection import finder, owl, prompts
+from jaxpose.data import crops, synthetic
+from jaxpose.detection import finder, owl, patches, prompts
+from jaxpose.geometry.boxes import iou
 
 
-@jax.tree_util.register_static
-class BrightSpots(SimpleNamespace):
-    """Stands in for the network. It finds what is not black, in the left and in the right half of a picture."""
-
-    __hash__ = object.__hash__
-
-    def __call__(self, pixels, embeddings):
-        lit, places = pixels.max(axis=2) > 0, jnp.arange(self.size) / self.size
-        boxes, logits = [], []
-        for half in (places < 0.5, places >= 0.5):
-            xs, ys = (lit & half[None]).any(axis=0), (lit & half[None]).any(axis=1)
-            low, high = (
-                [edge(places, where=axis, initial=start) for axis in (xs, ys)]
-                for edge, start in ((jnp.min, 1), (jnp.max, 0))
-            )
-            boxes.append(jnp.array([*low, *(side + 1 / self.size for side in high)]))
-            logits.append(jnp.array([jnp.where(xs.any(), 1.0, -9.0), -9.0]))
-        return jnp.stack(boxes), jnp.stack(logits)
+def bright_spots(inputs):
+    """Stands in for the network. It finds what is not black on the canvas, unless it is under half a patch wide."""
+    boxes, logits = np.zeros((len(inputs[0]), 8, 4)), np.full((len(inputs[0]), 8, 2), -9.0)
+    for index, (pixels, cells) in enumerate(zip(*map(np.asarray, inputs), strict=True)):
+        squares = np.zeros((24 * 24, 32, 32), np.uint8)
+        squares[cells] = pixels.max(axis=2).reshape(-1, 32, 32) > 40
+        stats = cv2.connectedComponentsWithStats(squares.reshape(24, 24, 32, 32).swapaxes(1, 2).reshape(768, 768))[2]
+        for spot, (x, y, width, height, _) in enumerate(stats[1:][stats[1:, 2] >= 16]):
+            boxes[index, spot], logits[index, spot, 0] = np.array([x, y, x + width, y + height]) / 768, 1.0
+    return boxes, logits
 
 
 @pytest.fixture
-def model(tiny_model, monkeypatch):
-    monkeypatch.setattr(owl, "_tower", lambda source, tower=BrightSpots(size=256): tower)  # noqa: B008
-    monkeypatch.setattr(prompts, "embeddings", lambda source, texts: np.zeros((2, 4), np.float32))
+def network(monkeypatch):
+    monkeypatch.setattr(owl, "_network", lambda texts: bright_spots)
+
+
+@pytest.fixture
+def model(tiny_model, network):
     return dataclasses.replace(
         tiny_model, card=dataclasses.replace(tiny_model.card, category="toy", trained_on_boxes=True)
     )
@@ -95,12 +89,64 @@ def test_training_boxes_become_the_detectors(model):
 
 
 def test_duplicates_and_parts_are_suppressed():
-    boxes = np.array(
-        [(0.1, 0.1, 0.4, 0.4), (0.12, 0.1, 0.42, 0.4), (0.2, 0.2, 0.3, 0.3), (0.5, 0.5, 0.7, 0.7), (0, 0, 1, 0.9)]
+    boxes = np.array([(0.1, 0.1, 0.4, 0.4), (0.12, 0.1, 0.42, 0.4), (0.2, 0.2, 0.3, 0.3), (0.5, 0.5, 0.7, 0.7)])
+    logits = np.array([(1.0, -5), (0.5, -5), (0.5, -5), (-1, -1)])
+    assert owl.select(boxes, logits, lead=0.0, threshold=0.1)[:, 0].tolist() == [0.1, 0.5]
+    assert owl.select(boxes, logits, lead=1.0, threshold=0.1)[:, 0].tolist() == [0.1]
+
+
+@pytest.mark.parametrize(("logits", "found"), [((-2.5, -4), 1), ((-0.5, -0.8), 0), ((-2.5,), 1)])
+def test_a_box_that_fills_the_picture_must_beat_its_rivals_if_it_has_any(logits, found):
+    assert len(owl.select(np.array([(0, 0, 1, 0.9)]), np.array([logits]), lead=1.0, threshold=0.1)) == found
+
+
+def find(size, boxes, **options):
+    pixels = np.zeros((*size[::-1], 3), np.uint8)
+    for x1, y1, x2, y2 in boxes:
+        pixels[y1:y2, x1:x2] = np.random.default_rng(0).integers(100, 256, (y2 - y1, x2 - x1, 3))
+    ((_, found),) = owl.Owl("toy", **options).find([(None, crops.Picture(pixels, *size))])
+    return np.array(sorted(found[:, :4].tolist()))
+
+
+def test_tiles_find_small_objects_once_and_do_not_cut_up_large_ones(network):
+    boxes = [(30, 1000, 54, 1024), (400, 200, 1500, 450), (700, 530, 724, 554), (1890, 5, 1914, 29)]
+    np.testing.assert_allclose(find((1920, 1080), boxes), boxes[1:2], atol=3)
+    np.testing.assert_allclose(find((1920, 1080), boxes, tiles=True), boxes, atol=3)
+
+
+def test_a_wide_or_tall_frame_gets_tiles_unasked(network):
+    boxes = np.array([(100, 200, 120, 220), (400, 50, 900, 180), (1200, 300, 1220, 320)])
+    np.testing.assert_allclose(find((1242, 375), boxes), boxes, atol=3)
+    turned = boxes[:, [1, 0, 3, 2]]
+    np.testing.assert_allclose(find((375, 1242), turned), turned[[1, 0, 2]], atol=3)
+
+
+@pytest.mark.parametrize("size", [(1, 1), (3, 900), (320, 320), (500, 375), (1280, 720), (1900, 1900), (1900, 40)])
+@pytest.mark.parametrize("tiles", [False, True])
+def test_any_picture_makes_a_few_windows_of_one_of_two_lengths(size, tiles):
+    windows = patches.windows(np.zeros((*size[::-1], 3), np.uint8), tiles=tiles)
+    assert len(windows) <= (13 if tiles else 7)
+    assert {len(set(window.cells)) for window in windows} in ({patches.SMALL}, {patches.LARGE})
+    assert all(
+        window.pixels.shape == (32 * len(window.cells), 32, 3) and window.extent.max() <= 1 for window in windows
     )
-    logits = np.array([(1.0, -5), (0.5, -5), (0.5, -5), (-1, 0), (2, 1.5)])
-    assert owl.select(boxes, logits, lead=1.0, threshold=0.1)[:, 0].tolist() == [0.1, 0.5]
-    assert owl.select(boxes, logits, lead=0.0, threshold=0.1)[:, 0].tolist() == [0]
+
+
+def test_the_shortcuts_leave_the_networks_best_box_as_it_was(pretrained):
+    pretrained(owl.WEIGHTS)
+    (window,) = patches.windows(synthetic.render(0, 60.0, size=(320, 240)))
+    tower, embeddings = owl._tower(owl.WEIGHTS), prompts.embeddings(owl.WEIGHTS, prompts.query("car").texts)
+    (boxes, logits), (few_boxes, few_logits) = (
+        tower(window.pixels, embeddings, window.cells, candidates) for candidates in (None, owl.CANDIDATES)
+    )
+    assert iou(boxes[logits[:, 0].argmax()], few_boxes[few_logits[:, 0].argmax()]) > 0.9
+    assert few_logits[:, 0].max() == pytest.approx(logits[:, 0].max(), abs=0.7)
+
+
+def test_head_shots_are_found(shared_data, pretrained):
+    pretrained(owl.WEIGHTS)
+    portraits = sorted((shared_data.parent / "cases/faces/portrait").glob("*.jpg"))
+    assert jaxpose.load("face").predict(portraits).image_index.tolist() == list(range(12))
 
 
 @pytest.mark.parametrize(
