@@ -6,12 +6,16 @@ from jax.lax import Precision
 from jaxtyping import Array, ArrayLike, Float
 
 from jaxpose.geometry import circle
-from jaxpose.heads.linear import Solution
+from jaxpose.heads.linear import LinearHead, Solution
 
 # A bin with no samples must clear this margin on every sample, which puts it far below any trained bin.
 EMPTY_BIN_MARGIN = 10.0
 STEPS_PER_CHECK = 10
 OVER_RELAXATION = 1.7
+
+
+class SvmHead(LinearHead):
+    """A decision value for each bin."""
 
 
 def score(bin_scores: Float[Array, " bins"], azimuth_deg: Float[ArrayLike, "*shape"]) -> Float[Array, "*shape"]:

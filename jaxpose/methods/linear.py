@@ -22,6 +22,7 @@ from jaxpose.records.labels import Labels
 @dataclass(frozen=True, kw_only=True)
 class Linear(Head):
     solve: ClassVar[Solver]
+    weights: ClassVar[type[LinearHead]] = LinearHead
 
     # The regularisation. None leaves it to cross-validation.
     strength: Annotated[float, Field(ge=1e-4)] | None = None
@@ -34,7 +35,7 @@ class Linear(Head):
         return LinearLearner(self, params, features, prior)
 
     def restore(self, arrays: Any) -> LinearHead:
-        return LinearHead(**arrays)
+        return self.weights(**arrays)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,6 +129,7 @@ class Bins(Linear):
 
     chosen_by = "bins"
     solve = staticmethod(svm.solve)
+    weights = svm.SvmHead
 
     bins: Annotated[int, Field(ge=2, le=360)] | None = None
     # An SVM ignores negatives this close to its bin.

@@ -22,6 +22,9 @@ class Solvable(Protocol):
     def solve(self) -> Solver: ...
 
     @property
+    def weights(self) -> type[LinearHead]: ...
+
+    @property
     def strength(self) -> float | None: ...
 
     @property
@@ -82,11 +85,11 @@ class LinearLearner(Learner):
         angle = np.broadcast_to(self.head.angle_of_output, targets.shape[1])
         strengths, trusts = (np.array(values, np.float32)[angle] for values in choice)
         if self.prior is None:
-            return self.params._replace(head=LinearHead(*self._weights(train.rows, targets, strengths)))
+            return self.params._replace(head=self.head.weights(*self._weights(train.rows, targets, strengths)))
         kernel, bias = self._weights(train.rows, targets - trusts * self.prior.outputs[train.rows], strengths)
         inherited = self.prior.head
         kernel[-inherited.kernel.shape[0] :] += trusts * np.asarray(inherited.kernel[...])
-        return self.params._replace(head=LinearHead(kernel, bias + trusts * np.asarray(inherited.bias[...])))
+        return self.params._replace(head=self.head.weights(kernel, bias + trusts * np.asarray(inherited.bias[...])))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
         targets = self.head.targets(train)
