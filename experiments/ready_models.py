@@ -12,12 +12,12 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from experiments.any import training
-from experiments.any.sources import SOURCES
 from safetensors.numpy import load_file
 
 import jaxpose
 from experiments import common
+from experiments.any import training
+from experiments.any.sources import SOURCES
 from jaxpose import methods
 from jaxpose.data.sources import read_labelled
 from jaxpose.detection.finder import detected_samples
@@ -59,7 +59,7 @@ def wrap(weights: Path, samples: list[jaxpose.Sample]) -> jaxpose.Model:
     truth = copies.Copies(method, params, backbone, samples, computed, np.empty(0)).truth()
     weight = np.where(computed.copy == copies.PLAIN, 1.0, 8 * DEGRADED_WEIGHT)
     calibrated, _ = calibration.calibrate(
-        method.head, calibration.Trials(computed.inherited, np.ones(len(weight)), truth, weight)
+        method.head, calibration.Trials(computed.inherited, np.ones((len(weight), 0)), truth, weight)
     )
     card = Card(
         category=None,

@@ -15,7 +15,7 @@ from experiments.benchmarks.harness import Case
 from experiments.benchmarks.torch_peer import DEVICE, Ridge, standardised
 from experiments.benchmarks.toys import toy_files
 from jaxpose.data.sources import read_labelled
-from jaxpose.detection import finder, prompts
+from jaxpose.detection import owl, prompts
 from jaxpose.geometry.boxes import iou
 from jaxpose.nets import owlvit
 from jaxpose.nets.transformer import fast_dtype
@@ -29,10 +29,8 @@ class Peer:
     @torch.inference_mode()
     def __init__(self, pose: Ridge) -> None:
         self.pose, self.query = pose, prompts.query("car")
-        self.detector = OwlViTForObjectDetection.from_pretrained(finder.DETECTOR, dtype=pose.dtype).to(DEVICE).eval()
-        tokens = AutoTokenizer.from_pretrained(finder.DETECTOR)(
-            list(self.query.texts), padding=True, return_tensors="pt"
-        )
+        self.detector = OwlViTForObjectDetection.from_pretrained(owl.WEIGHTS, dtype=pose.dtype).to(DEVICE).eval()
+        tokens = AutoTokenizer.from_pretrained(owl.WEIGHTS)(list(self.query.texts), padding=True, return_tensors="pt")
         text = self.detector.owlvit
         self.embeddings = text.text_projection(text.text_model(**tokens.to(DEVICE)).pooler_output)[None]
 
@@ -55,7 +53,7 @@ class Peer:
                 )
                 corners = np.concatenate([centres - sides / 2, centres + sides / 2], axis=2)
                 for image, *outputs in zip(images, corners, logits, strict=True):
-                    found = finder.select(*outputs, lead=self.query.lead, threshold=finder.THRESHOLD)
+                    found = owl.select(*outputs, lead=self.query.lead, threshold=owl.THRESHOLD)
                     boxes.append(found[:, :4] * np.tile(image.size, 2))
                     crops += [image.crop(tuple(box)) for box in boxes[-1]]
         if crops:

@@ -42,7 +42,7 @@ def cases(data: Path | None) -> Iterator[Case]:
     del features
 
     def ours() -> LinearHead:
-        return bins.learner(Params(), store).fit(labels, Choice((STRENGTH,), (0.0,))).head
+        return bins.learner(Params(), store).fit(labels, [Choice(STRENGTH)]).head
 
     def liblinear() -> np.ndarray:
         kept = targets[0] != 0

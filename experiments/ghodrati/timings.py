@@ -34,7 +34,7 @@ def _stages(study: Study, name: str) -> Iterator[tuple[str, float, float]]:
 
     def fit() -> Any:
         learner = method.head.learner(params, seen.rows.features)
-        return learner.fit(seen.labels(), Choice((learner.strengths[0],), (0.0,)))
+        return learner.fit(seen.labels(), [Choice(learner.strengths[0])])
 
     yield f"{name}: training 36 SVMs", _seconds(fit, repeats=1), PAPER_TRAINING[name]
     if name == CNN:

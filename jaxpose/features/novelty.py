@@ -13,12 +13,15 @@ def unit(vector: Float[Array, " d"]) -> Float[Array, " d"]:
 
 
 def sketch(features: Float[Array, " d"]) -> Float[Array, " summary"]:
-    """Fold any vector into a short one with fixed random signs, which about keeps distances (Charikar et al., 2002)."""
+    """Fold any vector into a short unit one by fixed random signs, which about keeps angles (Charikar et al., 2002)."""
     folded = jnp.pad(features, (0, -len(features) % SKETCH_VALUES)).reshape(-1, SKETCH_VALUES)
     # The legacy generator's stream is frozen, so saved models keep their meaning.
     return unit(jnp.sum(folded * np.random.RandomState(0).choice(np.array([-1, 1], np.int8), folded.shape), axis=0))
 
 
-def distance(summary: Float[ArrayLike, " d"], remembered: Float[ArrayLike, "n d"]) -> Float[Array, ""]:
-    """To the nearest of the remembered summaries."""
-    return jnp.sqrt(jnp.min(jnp.sum((jnp.asarray(remembered) - jnp.asarray(summary)[None]) ** 2, axis=1)) + 1e-6)
+def distances(
+    summary: Float[ArrayLike, "parts d"], remembered: Float[ArrayLike, "n parts d"]
+) -> Float[Array, " parts"]:
+    """Of each part, to the nearest of the remembered summaries."""
+    squared = jnp.sum((jnp.asarray(remembered) - jnp.asarray(summary)[None]) ** 2, axis=2)
+    return jnp.sqrt(jnp.min(squared, axis=0) + 1e-6)

@@ -20,6 +20,10 @@ from jaxpose.heads import circular
 HARMONICS = 12
 # Which angle each of the outputs serves: the three series, then the matrix.
 ANGLE_OF_OUTPUT = np.repeat([0, 1, 2, 2], [2 * circular.HARMONICS, 2 * HARMONICS, 2 * HARMONICS, 9])
+# The harmonic of each, or 0.
+ORDER_OF_OUTPUT = np.r_[
+    np.tile(np.arange(circular.HARMONICS) + 1, 2), np.tile(np.arange(HARMONICS) + 1, 4), np.zeros(9)
+]
 # As many elevations as the circle's grid has angles, and the logarithm of the share of all rotations at each.
 ELEVATIONS_DEG = circle.GRID_DEG / 2 - 89.75
 LOG_SHARES = np.log(np.cos(np.deg2rad(ELEVATIONS_DEG)) / np.cos(np.deg2rad(ELEVATIONS_DEG)).sum())

@@ -1,6 +1,6 @@
 """From a crop's evidence to an answer: the viewpoint, its rival, the density and calibrated confidences.
 
-A head's score says where to look. How far to believe it depends on two cues: the height of the score's peak, and the
+A head's score says where to look. How far to believe it depends on two kinds of cue: the height of the score's peak, and the
 crop's distance from what the model has seen. Past a limit to that distance, the density is flat.
 """
 
@@ -19,29 +19,46 @@ from jaxpose.methods.parts import Evidence, Head
 
 # The width of the step from known to unknown, in the logarithm of the distance.
 STEP_WIDTH = 0.04
+# A crop is unknown too if it is this many times nearer to a picture of nothing than to any training crop.
+STRANGER_LEAD = 1.25
+GAP_DEVIATIONS = 1.0
 MODES = 2
 
 
 class Memory(NamedTuple):
-    """Summaries of some training crops, and the logarithm of the distance at which a crop is as likely unknown."""
-
-    summaries: Float[ArrayLike, "n d"]
+    # Of some training crops, and of pictures of nothing.
+    summaries: Float[ArrayLike, "n parts d"]
+    strangers: Float[ArrayLike, "m 1 d"]
+    # The logarithm of the first part's distance from the former at which a crop is as likely unknown as known.
     limit: Float[ArrayLike, ""]
 
 
+class Gaps(NamedTuple):
+    """What tells a crop of a side that had no labels. A head takes such a crop for the labelled side most like it."""
+
+    # For each degree, 0 at a label and 1 far from any.
+    unlabelled: Float[ArrayLike, " 360"]
+    # From the last features to the probability of the unlabelled azimuths, as the model's start sees it.
+    kernel: Float[ArrayLike, " features"]
+    bias: Float[ArrayLike, ""]
+    # The mean and the deviation, over held-out crops, of the log distance of the summary's last part.
+    usual: Float[ArrayLike, " 2"]
+
+
 class Calibration(NamedTuple):
-    """Weights for the cues 1, log height and log distance."""
+    """Weights for the cues: 1, the log height, and the log distance of each part of the summary."""
 
     # For each angle, they give the logarithm of the factor from its score to its log density.
-    sharpness: Float[ArrayLike, "angles 3"]
+    sharpness: Float[ArrayLike, "angles cues"]
     # For the azimuth, then the rotation, they give the log odds of being right. The last weight is for the log odds
     # of the density's own mass.
-    confidence: Float[ArrayLike, "confidences 4"]
+    confidence: Float[ArrayLike, "confidences weights"]
     # The lowest and highest cues that calibration met. It says nothing of others, so they are clipped.
-    cue_range: Float[ArrayLike, "2 3"]
+    cue_range: Float[ArrayLike, "2 cues"]
     # A few right answers do not prove that all will be.
     ceiling: Float[ArrayLike, ""]
     memory: Memory | None = None
+    gaps: Gaps | None = None
 
 
 class Answer(NamedTuple):
@@ -58,28 +75,53 @@ class Answer(NamedTuple):
 
 
 class Doubt(NamedTuple):
-    cues: Float[Array, "angles 3"]
+    cues: Float[Array, "angles cues"]
     sharpness: Float[Array, " angles"]
     # The log odds that the crop is of a kind that the model knows.
     known: Float[Array, ""]
 
 
-def cues(head: Head, outputs: Array, distance: ArrayLike) -> Float[Array, "angles 3"]:
+def cues(head: Head, outputs: Array, distances: ArrayLike) -> Float[Array, "angles cues"]:
     scores = head.angle_scores(outputs, jnp.zeros(3))
     heights = jnp.log(scores.max(axis=1) - scores.mean(axis=1) + 1e-6)
-    return jnp.stack([jnp.ones_like(heights), heights, jnp.full_like(heights, jnp.log(distance))], axis=1)
+    return jnp.column_stack([jnp.ones_like(heights), heights, jnp.tile(jnp.log(distances), (len(heights), 1))])
 
 
-def doubt_at(head: Head, calibration: Calibration, outputs: Array, distance: ArrayLike) -> Doubt:
+def doubt_at(
+    head: Head, calibration: Calibration, outputs: Array, distances: ArrayLike, known: ArrayLike = 1e4
+) -> Doubt:
     low, high = jnp.asarray(calibration.cue_range)
-    clipped = jnp.clip(cues(head, outputs, distance), low[None], high[None])
-    known = (calibration.memory.limit - jnp.log(distance)) / STEP_WIDTH if calibration.memory else jnp.array(1e4)
-    return Doubt(clipped, jnp.exp(jnp.sum(calibration.sharpness * clipped, axis=1)), known)
+    clipped = jnp.clip(cues(head, outputs, distances), low[None], high[None])
+    return Doubt(clipped, jnp.exp(jnp.sum(calibration.sharpness * clipped, axis=1)), jnp.asarray(known))
+
+
+def labelled_side(head: Head, gaps: Gaps, outputs: Array, share: Array, distances: Array) -> Float[Array, ""]:
+    """The log odds that the answer is not a labelled side mistaken for an unlabelled one, which has this `share`."""
+    # Crops of an unlabelled side lie about `GAP_DEVIATIONS` farther from the training crops than held-out ones do.
+    mean, deviation = jnp.asarray(gaps.usual)
+    farther = GAP_DEVIATIONS * ((jnp.log(distances[-1]) - mean) / deviation - GAP_DEVIATIONS / 2)
+    at_label = 1 - jnp.asarray(gaps.unlabelled)[jnp.argmax(head.score(outputs, circle.GRID_DEG))]
+    return -log_odds(jnp.clip(share, 0.01, 0.99)) - farther - jnp.log(at_label + 1e-6)
+
+
+def both(log_odds: ArrayLike, other: ArrayLike) -> Array:
+    """The log odds that neither of two rare faults is there."""
+    return -jnp.logaddexp(jnp.negative(log_odds), jnp.negative(other))
 
 
 def doubt(head: Head, calibration: Calibration, evidence: Evidence) -> Doubt:
-    distance = novelty.distance(evidence.summary, calibration.memory.summaries) if calibration.memory else 1.0
-    return doubt_at(head, calibration, evidence.outputs, distance)
+    if (memory := calibration.memory) is None:
+        return doubt_at(head, calibration, evidence.outputs, jnp.ones(0))
+    near = novelty.distances(evidence.summary, memory.summaries)
+    limit = jnp.minimum(
+        memory.limit, jnp.log(STRANGER_LEAD * novelty.distances(evidence.summary[:1], memory.strangers)[0])
+    )
+    known = (limit - jnp.log(near[0])) / STEP_WIDTH
+    if (gaps := calibration.gaps) is not None:
+        width = np.size(gaps.kernel)
+        share = gaps.bias + (jnp.sum(evidence.features[-width:] * gaps.kernel) if width else 0.0)
+        known = both(known, labelled_side(head, gaps, evidence.outputs, share, near))
+    return doubt_at(head, calibration, evidence.outputs, near, known)
 
 
 def flattened(log_density: Array, space: Space, known: Array) -> Array:
@@ -97,7 +139,7 @@ class Found(NamedTuple):
     rival_deg: Float[Array, ""]
     # For the azimuth, then the rotation: the mass near the answer, and what their confidences weigh.
     masses: Float[Array, " confidences"]
-    cues: Float[Array, "confidences 4"]
+    cues: Float[Array, "confidences weights"]
 
 
 def find(head: Head, outputs: Array, doubt: Doubt) -> Found:

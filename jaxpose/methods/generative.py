@@ -2,7 +2,7 @@
 
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, cast
 
@@ -118,7 +118,7 @@ class LocalFeatures(Encoder):
         found = self.features(params, inputs)
         descriptors = jnp.asarray(found.descriptors, float) * found.valid[:, None]
         # The mean of whitened descriptors is near zero for any picture, and their spread is not.
-        return found, novelty.sketch(jnp.dot(descriptors.T, descriptors, precision="highest").ravel())
+        return found, novelty.sketch(jnp.dot(descriptors.T, descriptors, precision="highest").ravel())[None]
 
     def stored(self, features: Keypoints) -> Keypoints:
         return features._replace(descriptors=features.descriptors.astype(jnp.float16))
@@ -174,13 +174,13 @@ class _GenerativeLearner(Learner):
     params: Params
     features: FeatureRows
 
-    def fit(self, train: Labels, choice: Choice) -> Params:
+    def fit(self, train: Labels, choices: Sequence[Choice]) -> Params:
         # A copy with no instance is a sequence of its own.
         sequence = np.where(train.sequence >= 0, train.sequence, -1 - train.rows)
         phase_deg = train.azimuth_deg * self.head.symmetry % 360
         return self.params._replace(head=generative.fit(self.features.take(train.rows), phase_deg, sequence, self.head))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        fitted = self.fit(train, Choice((strength,))).head
+        fitted = self.fit(train, ()).head
         outputs = np.asarray(_each(self.head.outputs, fitted, self.features.take(query_rows)))
         return outputs, np.zeros_like(outputs)

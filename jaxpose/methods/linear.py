@@ -54,6 +54,9 @@ class Bumps(Linear):
     def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
         return circular.score(outputs, jnp.asarray(azimuth_deg, float) * self.symmetry)
 
+    def blur(self, width_deg: np.ndarray) -> np.ndarray:
+        return np.exp(-0.5 * (tilted.ORDER_OF_OUTPUT[: self.output_count] * np.deg2rad(width_deg)) ** 2)
+
     def translation(self, other: "Bumps", turn_deg: float) -> np.ndarray:
         """The matrix from another head's outputs to this one's, where this one's azimuths are `turn_deg` larger."""
         theirs, ours = (

@@ -44,8 +44,10 @@ class Params(NamedTuple):
 class Evidence(NamedTuple):
     # Of the head: all that its score needs of a crop, such as Fourier coefficients.
     outputs: Array
-    # Of the encoder: a short unit vector, by which a strange crop is told from a familiar one.
+    # Of the encoder: a short unit vector a row, by which a strange crop is told from a familiar one. The first tells
+    # what kind of thing it is.
     summary: Array
+    features: PyTree = None
 
 
 class Stored(NamedTuple):
@@ -73,10 +75,13 @@ class Prior(NamedTuple):
 
 
 class Choice(NamedTuple):
-    """For each angle: the regularisation, and the share of the prior that is believed."""
+    """What cross-validation settles for one angle."""
 
-    strengths: tuple[float, ...]
-    trusts: tuple[float, ...] = (0.0, 0.0, 0.0)
+    strength: float
+    # The share of the prior that is believed.
+    trust: float = 0.0
+    # The score is smoothed by a Gaussian of this width, which averages noisy labels.
+    blur_deg: float = 0.0
 
 
 class Data(NamedTuple):
@@ -109,7 +114,7 @@ class Learner(ABC):
     cheap: bool = False
 
     @abstractmethod
-    def fit(self, train: Labels, choice: Choice) -> Params: ...
+    def fit(self, train: Labels, choices: Sequence[Choice]) -> Params: ...
 
     @abstractmethod
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
@@ -174,7 +179,7 @@ class Encoder(Part, ABC):
     def encode(self, params: Params, inputs: PyTree) -> tuple[PyTree, Array]:
         """Pure. The features, and their summary."""
         features = self.features(params, inputs)
-        return features, novelty.sketch(features)
+        return features, novelty.sketch(features)[None]
 
     def settle(self, params: Params) -> Params:
         """Pure. The same encoder in the form that is quickest to run."""
@@ -212,6 +217,15 @@ class Head(Part, ABC):
     def angle_of_output(self) -> np.ndarray:
         """Which of the axes each output serves."""
         return np.zeros(1, int)
+
+    def blur(self, width_deg: np.ndarray) -> np.ndarray:
+        """The factor on each output that smooths its angle's score. A head that cannot be smoothed gives 1."""
+        return np.ones(1, np.float32)
+
+    def by_output(self, choices: Sequence[Choice]) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+        """From a choice for each axis: the strength, the trust and the smoothing factor of each output."""
+        strengths, trusts, widths_deg = np.array(choices, float)[self.angle_of_output].T
+        return strengths, trusts.astype(np.float32), self.blur(widths_deg).astype(np.float32)
 
     @abstractmethod
     def learner(self, params: Params, features: FeatureRows, prior: Prior | None = None) -> Learner: ...
@@ -308,7 +322,7 @@ class Method:
 
     def read(self, params: Params, inputs: PyTree) -> Evidence:
         features, summary = self.encoder.encode(self.encoder.settle(params), inputs)
-        return Evidence(self.head.outputs(params.head, features), summary)
+        return Evidence(self.head.outputs(params.head, features), summary, features)
 
     def explain(self, params: Params, inputs: PyTree, prior: ArrayLike | None = None) -> Any:
         """For the generative method: one crop's pose with the matching behind it, as `generative.estimate` gives it."""

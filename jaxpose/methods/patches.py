@@ -111,10 +111,10 @@ class Patches(Encoder):
         return Params(net, own._replace(adapters={number: {} for number in own.adapters}), params.head)
 
     def trunk(self, params: Params, pixels: Array) -> tuple[Float[Array, "tokens d"], Float[Array, " d"]]:
-        """The tokens that enter the first block with an adapter, and the crop's summary."""
+        """The tokens that enter the first block with an adapter, and a summary of the crop's look."""
         net = params.backbone
         x = transformer.run(list(net.blocks)[: len(net.blocks) - len(params.encoder.adapters)], net.embed(pixels))
-        return x, novelty.unit(net.norm(x).mean(axis=0))
+        return x, novelty.sketch(net.norm(x).mean(axis=0))
 
     def tokens(self, params: Params, trunk: Array) -> Float[Array, "tokens d"]:
         x = trunk.astype(float)
@@ -135,7 +135,13 @@ class Patches(Encoder):
 
     def encode(self, params: Params, inputs: Array) -> tuple[Array, Array]:
         trunk, summary = self.trunk(params, inputs)
-        return self.describe(params.encoder, self.tokens(params, trunk)), summary
+        features = self.describe(params.encoder, self.tokens(params, trunk))
+        return features, jnp.stack([summary, self.pose_summary(params.encoder, features)])
+
+    def pose_summary(self, own: PatchParams, features: Array) -> Array:
+        """It tells a side that training never showed from one that it did, which the crop's look cannot."""
+        azimuth = features[-BELIEFS:][: 2 * circular.HARMONICS] / BELIEF_GAIN if own.readout else jnp.zeros(0)
+        return novelty.sketch(jnp.concatenate([novelty.unit(features), 2 * azimuth]))
 
     def features(self, params: Params, inputs: Array) -> Array:
         return self.encode(params, inputs)[0]

@@ -1,7 +1,7 @@
 """Solve for a linear head on stored features, as a correction to a prior where there is one."""
 
 import functools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import Protocol
 
 import numpy as np
@@ -27,8 +27,7 @@ class Solvable(Protocol):
     @property
     def strength(self) -> float | None: ...
 
-    @property
-    def angle_of_output(self) -> np.ndarray: ...
+    def by_output(self, choices: Sequence[Choice]) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
 
     def targets(self, labels: Labels) -> np.ndarray: ...
 
@@ -80,16 +79,15 @@ class LinearLearner(Learner):
             note("The solver stopped short of its tolerance. A larger `strength=...` converges sooner.", problem=True)
         return kernel, bias
 
-    def fit(self, train: Labels, choice: Choice) -> Params:
-        targets = self.head.targets(train)
-        angle = np.broadcast_to(self.head.angle_of_output, targets.shape[1])
-        strengths, trusts = (np.array(values, np.float32)[angle] for values in choice)
-        if self.prior is None:
-            return self.params._replace(head=self.head.weights(*self._weights(train.rows, targets, strengths)))
-        kernel, bias = self._weights(train.rows, targets - trusts * self.prior.outputs[train.rows], strengths)
-        inherited = self.prior.head
-        kernel[-inherited.kernel.shape[0] :] += trusts * np.asarray(inherited.kernel[...])
-        return self.params._replace(head=self.head.weights(kernel, bias + trusts * np.asarray(inherited.bias[...])))
+    def fit(self, train: Labels, choices: Sequence[Choice]) -> Params:
+        targets, (strengths, trusts, smoothing) = self.head.targets(train), self.head.by_output(choices)
+        if self.prior:
+            targets = targets - trusts[None] * self.prior.outputs[train.rows]
+        kernel, bias = self._weights(train.rows, targets, np.broadcast_to(strengths, targets.shape[1]))
+        if self.prior:
+            kernel[-self.prior.head.kernel.shape[0] :] += trusts[None] * np.asarray(self.prior.head.kernel[...])
+            bias += trusts * np.asarray(self.prior.head.bias[...])
+        return self.params._replace(head=self.head.weights(kernel * smoothing[None], bias * smoothing))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
         targets = self.head.targets(train)

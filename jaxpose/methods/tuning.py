@@ -1,7 +1,7 @@
 """Tune DINOv2's last blocks together with a linear head, by optax. The blocks before them run once a copy."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, cast
 
@@ -63,7 +63,7 @@ class Tuning(Training):
     def stored(self, method: Method, params: Params, inputs: Array) -> Stored:
         trunk, summary = cast(Patches, method.encoder).trunk(params, inputs)
         inherited = super().stored(method, params, inputs).inherited if params.head else jnp.zeros(0)
-        return Stored(trunk.astype(jnp.float16), summary, inherited)
+        return Stored(trunk.astype(jnp.float16), summary[None], inherited)
 
     def learner(
         self, method: Method, params: Params, features: FeatureRows, prior: Prior | None, key: Array
@@ -129,7 +129,7 @@ class _TuningLearner(Learner):
         kernel[-self.prior.head.kernel.shape[0] :] = self.prior.head.kernel[...]
         return LinearHead(kernel, self.prior.head.bias[...])
 
-    def fit(self, train: Labels, choice: Choice) -> Params:
+    def fit(self, train: Labels, choices: Sequence[Choice]) -> Params:
         tuning, head, batch = cast(Tuning, self.method.training), cast(Bumps, self.method.head), devices.round_up(BATCH)
         random, scale = np.random.default_rng(np.asarray(jax.random.key_data(self.key))), unit(head.width_deg)
         targets, draws = head.targets(train) / scale, tuning.steps * batch
@@ -147,10 +147,10 @@ class _TuningLearner(Learner):
                 tuned, state = step(*jax.block_until_ready((tuned, state)), *inputs)
                 advance(1)
         fitted = jax.device_get(_with(self.params, tuned))
-        return fitted._replace(head=jax.tree.map(lambda x: x * scale, fitted.head))
+        return fitted._replace(head=jax.tree.map(lambda x: x * scale * head.by_output(choices)[2], fitted.head))
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        fitted, batch = devices.replicate(self.fit(train, Choice((strength,)))), devices.round_up(BATCH)
+        fitted, batch = devices.replicate(self.fit(train, [Choice(strength)] * 3)), devices.round_up(BATCH)
         apply = functools.partial(devices.spread(_outputs, 1), self.method, fitted)
         batches = devices.pad(query_rows, devices.round_up(len(query_rows), batch)).reshape(-1, batch)
         outputs = np.concatenate([apply(devices.split(self.features.take(rows))) for rows in batches])[

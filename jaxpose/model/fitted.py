@@ -20,7 +20,7 @@ from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_sources
 from jaxpose.geometry import circle
 from jaxpose.inference import answers, prediction
-from jaxpose.inference.answers import Answer, Calibration, Memory
+from jaxpose.inference.answers import Answer, Calibration, Gaps, Memory
 from jaxpose.inference.predictor import Predictor
 from jaxpose.inference.tracking import Tracker
 from jaxpose.methods.parts import Method, Params
@@ -166,8 +166,8 @@ def load(source: str | Path, *, backbone: str | Path | None = None, dtype: str |
         _state_terms_once(path.stem, card.terms)
     encoder, head = jax.device_put((arrays.get("encoder"), arrays["head"]))
     params = Params(network, method.encoder.restore(encoder), method.head.restore(head))
-    memory = arrays["calibration"].pop("memory", None)
-    calibration = Calibration(**arrays["calibration"], memory=memory and Memory(**memory))
+    memory, gaps = (arrays["calibration"].pop(name, None) for name in ("memory", "gaps"))
+    calibration = Calibration(**arrays["calibration"], memory=memory and Memory(**memory), gaps=gaps and Gaps(**gaps))
     return Model(method, params, calibration, arrays["fingerprints"], card)
 
 

@@ -10,7 +10,6 @@ import numpy as np
 from jaxpose.data.convention import Convention
 from jaxpose.data.fingerprints import fingerprints
 from jaxpose.evaluation import metrics
-from jaxpose.geometry import circle
 from jaxpose.methods.linear import Bumps
 from jaxpose.methods.parts import Head
 from jaxpose.model.fitted import Model
@@ -18,8 +17,8 @@ from jaxpose.records.card import Card, Grouping, HeldOutError, Start
 from jaxpose.records.labels import Labels
 from jaxpose.report.text import fit_notes
 from jaxpose.runtime.progress import note
-from jaxpose.training import alignment, calibration, selection, trials
-from jaxpose.training.copies import PLAIN, Copies
+from jaxpose.training import alignment, calibration, coverage, selection, trials
+from jaxpose.training.copies import Copies
 from jaxpose.training.folds import assign_folds
 
 # With fewer held-out objects, or fewer independent groups of them, an error is little more than a guess.
@@ -42,9 +41,9 @@ def learn(
     expected_axis_deg = offset_deg + (start[0].method.training.axis_deg if start else 0.0)
     chosen = selection.select(copies, folds, prior, expected_axis_deg, jax.random.key(seed))
     train = copies.labels(chosen.axis_deg)
-    params = jax.device_put(chosen.learner.fit(train, chosen.choice))
-    tried, plain, memory = trials.gather(chosen)
-    calibrated, answers_deg = calibration.calibrate(method.head, tried, memory)
+    params = jax.device_put(chosen.learner.fit(train, chosen.choices))
+    tried, plain, memory, gaps = trials.gather(chosen)
+    calibrated, answers_deg = calibration.calibrate(method.head, tried)
     labels = tried.labels.select(plain)
 
     card = Card(
@@ -52,12 +51,10 @@ def learn(
         samples=len(samples),
         instances=len({sample.instance for sample in samples} - {None}),
         trained_on_boxes=any(sample.box is not None for sample in samples),
-        angle_range=_covered_arc(copies.labels().azimuth_deg),
-        unlabelled_arcs=trials.unlabelled_arcs(
-            train.select(copies.rows.copy[train.rows] == PLAIN), method.head.symmetry
-        ),
+        angle_range=coverage.labelled_arc(copies.labels()),
+        unlabelled_arcs=coverage.unlabelled_arcs(train, method.head.symmetry),
         held_out=_held_out(method.head, answers_deg[plain], labels, chosen.search.group[labels.rows], folds.grouping),
-        strength=chosen.choice.strengths[0],
+        strength=chosen.choices[0].strength,
         backbone=copies.backbone,
         convention=dataclasses.asdict(convention or Convention()),
         data_kinds=data_kinds,
@@ -66,7 +63,7 @@ def learn(
     )
     if start:
         model, name = start
-        started = Start(name, chosen.choice.trusts[0], offset_deg)
+        started = Start(name, chosen.choices[0].trust, offset_deg)
         card = dataclasses.replace(card, started_from=started, terms=model.card.terms, sources=model.card.sources)
         hashes = np.concatenate([hashes, model.fingerprints])
     settled = method.replace(
@@ -76,7 +73,7 @@ def learn(
     )
     for message, problem in fit_notes(card, settled.training.axis_deg, settled.training.mirror == "on"):
         note(message, problem=problem)
-    return Model(settled, params, calibrated, np.unique(hashes), card)
+    return Model(settled, params, calibrated._replace(memory=memory, gaps=gaps), np.unique(hashes), card)
 
 
 def _held_out(
@@ -105,12 +102,3 @@ def _held_out(
         if all(head.learned) and np.isfinite(whole).any()
         else None,
     )
-
-
-def _covered_arc(angles_deg: np.ndarray) -> list[float]:
-    """The first and last angle of the shortest rising arc that holds every label, unless they go all round."""
-    ordered, gaps = circle.gaps(angles_deg)
-    widest = int(np.argmax(gaps))
-    if gaps[widest] <= 45:
-        return [0.0, 360.0]
-    return [round(float(ordered[(widest + 1) % len(ordered)]), 2), round(float(ordered[widest]), 2)]

@@ -11,7 +11,6 @@ from jaxpose.records.samples import Box
 JITTER = 0.08
 # Left, top, right, bottom: the frame and other objects mostly hide an object's ends.
 CUT_OFF_EDGES = (0.4, 0.05, 0.4, 0.15)
-STRANGERS = 24
 
 
 class Transform(NamedTuple):
@@ -98,7 +97,13 @@ def _dim(pixels: np.ndarray, random: np.random.Generator) -> np.ndarray:
 
 
 def strangers(random: np.random.Generator, side: int = 160) -> list[np.ndarray]:
-    """Pictures of nothing: black, white, and coloured noise from flat to fine."""
-    cells = np.geomspace(1, side, STRANGERS - 2).astype(int)
+    """Pictures of nothing that faces any way: black, white, noise from flat to fine, and shaded balls."""
+    cells = np.geomspace(1, side, 14).astype(int)
     noise = [cv2.resize(random.integers(256, size=(n, n, 3), dtype=np.uint8), (side, side)) for n in cells]
-    return [np.full((side, side, 3), level, np.uint8) for level in (0, 255)] + noise
+    y, x = np.mgrid[-1 : 1 : side * 1j, -1 : 1 : side * 1j][..., None]
+    balls = []
+    for radius in np.linspace(0.6, 1, 8):
+        (colour, ground), (across, down, shade) = random.uniform(0, 255, (2, 1, 1, 3)), random.uniform(0, 0.5, 3)
+        light = 1 - shade * np.hypot(x + across, y + down)
+        balls.append(np.where(np.hypot(x, y) < radius, colour * light.clip(0), ground).astype(np.uint8))
+    return [np.full((side, side, 3), level, np.uint8) for level in (0, 255)] + noise + balls

@@ -12,7 +12,7 @@ from scipy import optimize, special
 from jaxpose.evaluation.metrics import CONFIDENCE_TOLERANCE_DEG
 from jaxpose.geometry import circle
 from jaxpose.inference import answers
-from jaxpose.inference.answers import Calibration, Memory
+from jaxpose.inference.answers import Calibration
 from jaxpose.methods.parts import Head
 from jaxpose.records.labels import Labels
 from jaxpose.runtime import batching, devices
@@ -27,10 +27,12 @@ class Trials(NamedTuple):
 
     outputs: Float[np.ndarray, "n outputs"]
     # From what that head had seen.
-    distance: Float[np.ndarray, " n"]
+    distances: Float[np.ndarray, "n parts"]
     labels: Labels
     # How much each counts. They add up to the number of independent objects behind the trials.
     weight: Float[np.ndarray, " n"]
+    # The probability that the crop is of a kind, and from a side, that the head knew.
+    known: Float[np.ndarray, " n"] | float = 1.0
 
 
 def _mapped(function: Callable[..., PyTree], head: Head, shared: PyTree, items: PyTree) -> PyTree:
@@ -53,17 +55,17 @@ def angle_scores(head: Head, outputs: np.ndarray, labels: Labels) -> Float[np.nd
     return each(_scores, head, (), outputs, np.nan_to_num(labels.angles_deg))
 
 
-def _find(head: Head, calibration: Calibration, outputs: Array, distance: Array) -> answers.Found:
-    return answers.find(head, outputs, answers.doubt_at(head, calibration, outputs, distance))
+def _find(head: Head, calibration: Calibration, outputs: Array, distances: Array) -> answers.Found:
+    return answers.find(head, outputs, answers.doubt_at(head, calibration, outputs, distances))
 
 
-def calibrate(head: Head, trials: Trials, memory: Memory | None = None) -> tuple[Calibration, np.ndarray]:
+def calibrate(head: Head, trials: Trials) -> tuple[Calibration, np.ndarray]:
     """Also gives each trial's answer, as azimuth, elevation and roll."""
     labels = trials.labels
-    cues = each(answers.cues, head, (), trials.outputs, trials.distance).astype(float)
+    cues = each(answers.cues, head, (), trials.outputs, trials.distances).astype(float)
     cue_range = np.stack([cues.min(axis=(0, 1)), cues.max(axis=(0, 1))])
     # Crops that count as unknown get a flat density anyway, and would only blunt the others'.
-    known = special.expit((memory.limit - np.log(trials.distance)) / answers.STEP_WIDTH) if memory else 1.0
+    known = np.broadcast_to(trials.known, len(trials.weight))
     weight, scores = trials.weight * known, angle_scores(head, trials.outputs, labels)
     sharpness = []
     for angle, axis in enumerate(head.axes):
@@ -74,15 +76,17 @@ def calibrate(head: Head, trials: Trials, memory: Memory | None = None) -> tuple
         used = ~np.isnan(labels.angles_deg[:, angle])
         sharpness.append(_sharpness(scores[used, angle], axis.log_shares, truth[used], cues[used, angle], weight[used]))
     ceiling = 1 - 0.5 / (weight.sum() + 1)
-    draft = Calibration(np.array(sharpness), np.zeros((1, 4)), cue_range, np.array(ceiling), memory)
-    found = each(_find, head, (_single(draft),), trials.outputs, trials.distance)
+    draft = Calibration(np.array(sharpness), np.zeros(0), cue_range, np.array(ceiling))
+    found = each(_find, head, (_single(draft),), trials.outputs, trials.distances)
     reach, spread = CONFIDENCE_TOLERANCE_DEG, labels.spread_deg
     confidence = []
     for index, space in enumerate((circle.Circle(head.symmetry), head.space)[: found.masses.shape[1]]):
         error = space.distance(space.from_angles(found.angles_deg), space.from_angles(labels.angles_deg))
         overlap = (np.minimum(error + reach, spread) - np.maximum(error - reach, -spread)).clip(0)
         right, used = np.where(spread > 0, overlap / (2 * spread).clip(1e-9), error <= reach), ~np.isnan(error)
-        confidence.append(_confidence(found.cues[used, index], right[used], weight[used], ceiling))
+        floor = (1 - known) * space.share(reach)
+        cases = found.cues[:, index], right, trials.weight, floor, floor + known * ceiling
+        confidence.append(_confidence(*(column[used] for column in cases)))
     return _single(draft._replace(confidence=np.array(confidence))), found.angles_deg
 
 
@@ -90,27 +94,35 @@ def _single(tree: PyTree) -> PyTree:
     return jax.tree.map(lambda x: np.asarray(x, np.float32), tree)
 
 
+class _Weight(NamedTuple):
+    """A Gaussian prior on a cue's weight, and its bounds."""
+
+    mean: float
+    stiffness: float
+    low: float | None = None
+    high: float | None = None
+
+
 def _regress(
     loss: Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]],
     cues: np.ndarray,
     weight: np.ndarray,
-    prior: list[float],
-    stiffness: list[float],
-    bounds: list[tuple[float | None, float | None]],
+    priors: list[_Weight],
+    centred: slice,
 ) -> np.ndarray:
-    """Weights for the cues, under a Gaussian prior. `loss` gives each trial's loss, and its slope in their sum.
+    """Weights for the cues, of which the first is 1. `loss` gives each trial's loss, and its slope in their sum.
 
-    The first cue is 1. The next two have no natural zero, so the prior and the bounds hold about their means.
+    The `centred` cues have no natural zero, so the first weight's prior holds at their means.
     """
-    centre = np.zeros(len(prior))
-    centre[1:3] = weight @ cues[:, 1:3] / max(weight.sum(), 1e-9)
+    centre, (mean, stiffness) = np.zeros(len(priors)), np.array([prior[:2] for prior in priors]).T
+    centre[centred] = weight @ cues[:, centred] / max(weight.sum(), 1e-9)
 
     def total(weights: np.ndarray) -> tuple[float, np.ndarray]:
         losses, slopes = loss((cues - centre) @ weights)
-        pull = np.multiply(stiffness, weights - prior)
-        return weight @ losses + pull @ (weights - prior) / 2, (weight * slopes) @ (cues - centre) + pull
+        pull = stiffness * (weights - mean)
+        return weight @ losses + pull @ (weights - mean) / 2, (weight * slopes) @ (cues - centre) + pull
 
-    weights = optimize.minimize(total, prior, jac=True, bounds=bounds, options={"ftol": 1e-6}).x
+    weights = optimize.minimize(total, mean, jac=True, bounds=[prior[2:] for prior in priors], options={"ftol": 1e-6}).x
     weights[0] -= weights @ centre
     return weights
 
@@ -129,17 +141,26 @@ def _sharpness(
         return top + np.log(total) - sharpness * at_truth, sharpness * ((terms * scores).sum(axis=1) / total - at_truth)
 
     usual = float(np.log(10) - np.median(cues[:, 1]))
-    return _regress(loss, cues, weight, [usual, 0, 0], [0.1, 1, 0.5], [(usual - 7, usual + 7), (-1, 3), (-8, 0)])
+    priors = [
+        _Weight(usual, 0.1, usual - 7, usual + 7),
+        _Weight(0, 1, -1, 3),
+        *[_Weight(0, 0.5, -8, 0)] * (cues.shape[1] - 2),
+    ]
+    return _regress(loss, cues, weight, priors, slice(1, None))
 
 
-def _confidence(cues: np.ndarray, right: np.ndarray, weight: np.ndarray, ceiling: float) -> np.ndarray:
-    """Logistic regression. Its prior, that confidence equals mass, decides when the trials are few or all right."""
+def _confidence(
+    cues: np.ndarray, right: np.ndarray, weight: np.ndarray, low: np.ndarray, high: np.ndarray
+) -> np.ndarray:
+    """Logistic regression between bounds. Its prior, that confidence equals mass, decides when trials are few."""
 
     def loss(logits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        share = special.expit(logits).clip(1e-12)
-        stated = ceiling * share
+        share = special.expit(logits)
+        stated = (low + (high - low) * share).clip(1e-12)
         losses = -right * np.log(stated) - (1 - right) * np.log1p(-stated)
-        return losses, (stated - right) * (1 - share) / (1 - stated)
+        return losses, (stated - right) / (stated * (1 - stated)) * (high - low) * share * (1 - share)
 
-    bounds: list[tuple[float | None, float | None]] = [(None, None), (0, None), (None, 0), (0.1, None)]
-    return _regress(loss, cues, weight, [0, 0, 0, 1], [0.5, 0.5, 0.1, 2], bounds)
+    distances = [_Weight(0, 0.1, high=0)] * (cues.shape[1] - 3)
+    return _regress(
+        loss, cues, weight, [_Weight(0, 0.5), _Weight(0, 0.5, 0), *distances, _Weight(1, 2, 0.1)], slice(1, -1)
+    )

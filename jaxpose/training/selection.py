@@ -1,17 +1,18 @@
 """Cross-validation, once for all methods: the mirror axis, the regularisation, and the trust in a prior."""
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Array
 
 from jaxpose.geometry import circle
-from jaxpose.methods.parts import Axis, Choice, Learner, Prior
+from jaxpose.methods.parts import Axis, Choice, Head, Learner, Prior
 from jaxpose.methods.solving import GRAM_ROWS
 from jaxpose.records.labels import Labels
 from jaxpose.runtime.progress import progress
+from jaxpose.training import coverage
 from jaxpose.training.alignment import find_axis
 from jaxpose.training.calibration import angle_scores
 from jaxpose.training.copies import DEGRADED, PLAIN, Copies
@@ -20,8 +21,11 @@ from jaxpose.training.folds import Folds
 MIRROR_MARGIN = 0.03
 # The first is where the search starts.
 TRUSTS = (1.0, 0.75, 0.5, 0.25, 0.0)
-# With a prior, other settings must beat the usual ones by this many standard errors. Few labels then change nothing.
-CAUTION = 1.0
+BLURS_DEG = (0.0, 10.0, 20.0)
+# Unusual settings must win by this many standard errors, so that a few labels change nothing.
+CAUTION = 1.5
+# By what share the held-out loss may rise for the sake of the prior, if no azimuth had labels.
+UNLABELLED_PRICE = 0.4
 
 
 class HeldOut(NamedTuple):
@@ -42,11 +46,11 @@ def cross_validate(learner: Learner, train: Labels, fold: np.ndarray, asked: np.
     return HeldOut(*map(np.concatenate, zip(*parts, strict=True)))
 
 
-def combine(trial: Callable[[float], HeldOut], choice: Choice, angle_of_output: np.ndarray) -> np.ndarray:
-    """The outputs of a choice, each from the trial at its own angle's strength."""
-    held = {strength: trial(strength) for strength in choice.strengths}
-    by_angle = [held[strength].own + trust * held[strength].inherited for strength, trust in zip(*choice, strict=True)]
-    return np.choose(angle_of_output[None], by_angle)
+def combine(trial: Callable[[float], HeldOut], choices: Sequence[Choice], head: Head) -> np.ndarray:
+    """The outputs under a choice for each angle, each from the trial at its own strength."""
+    _, trusts, smoothing = head.by_output(choices)
+    held = [trial(choice.strength) for choice in choices]
+    return smoothing * np.choose(head.angle_of_output[None], [one.own + trusts * one.inherited for one in held])
 
 
 def _peaks(scores: np.ndarray, axis: Axis) -> np.ndarray:
@@ -74,79 +78,96 @@ def _descend(loss: Callable[[int], float], start: int, count: int) -> int:
 class Search:
     """The trials of one learner on one set of folds. Each is run once, however often it is asked for."""
 
-    def __init__(
-        self, copies: Copies, learner: Learner, folds: Folds, trusting: bool, tried: Callable[[int], None]
-    ) -> None:
-        self.copies, self.learner, self.tried = copies, learner, tried
+    def __init__(self, copies: Copies, learner: Learner, folds: Folds, prior: Prior | None) -> None:
+        self.copies, self.learner, self.head, self.truth = copies, learner, copies.method.head, copies.truth()
         self.fold, self.group = folds.of_sample[copies.rows.sample], folds.group[copies.rows.sample]
-        self.trusts = TRUSTS if trusting else TRUSTS[-1:]
-        self.usual = len(learner.strengths) // 2
-        self.trial, self.scores = functools.cache(self._trial), functools.lru_cache(4)(self._scores)
-        self.losses = functools.cache(self._losses)
+        self.prior, self.trusts = prior, TRUSTS if prior else TRUSTS[-1:]
+        # A prior leaves less to learn, and more noise.
+        usual = min(len(learner.strengths) // 2 + bool(prior), len(learner.strengths) - 1)
+        self.usual = Choice(learner.strengths[usual], self.trusts[0])
+        self.trial, self.losses = functools.cache(self._trial), functools.cache(self._losses)
+        self.scores = functools.lru_cache(3)(self._scores)
 
     def _trial(self, axis_deg: float | None, strength: float) -> HeldOut:
-        self.tried(1)
         rows = self.copies.rows
         asked = ~rows.mirrored | (rows.copy == PLAIN)
         return cross_validate(self.learner, self.copies.labels(axis_deg), self.fold, asked, strength)
 
-    def _scores(self, axis_deg: float | None, strength: int) -> tuple[Labels, np.ndarray, np.ndarray]:
-        held, head = self.trial(axis_deg, self.learner.strengths[strength]), self.copies.method.head
-        labels = self.copies.truth().select(held.rows)
-        own = angle_scores(head, held.own, labels)
-        return labels, own, angle_scores(head, held.inherited, labels) if held.inherited.any() else 0 * own
-
-    def _answers(self, axis_deg: float | None, angle: int, strength: int, trust: float) -> tuple[Labels, np.ndarray]:
-        labels, own, inherited = self.scores(axis_deg, strength)
-        return labels, _peaks(own[:, angle] + trust * inherited[:, angle], self.copies.method.head.axes[angle])
-
-    def _losses(self, axis_deg: float | None, angle: int, strength: int, trust: float) -> tuple[np.ndarray, np.ndarray]:
-        """And their groups. The root weighs many small errors against a few flips, whose number is noisy."""
-        (labels, answers), rows = self._answers(axis_deg, angle, strength, trust), self.copies.rows
-        error = circle.distance(
-            answers, labels.angles_deg[:, angle], symmetry=self.copies.method.head.axes[angle].symmetry
+    def _scores(
+        self, axis_deg: float | None, strength: float, blur_deg: float
+    ) -> tuple[Labels, np.ndarray, np.ndarray]:
+        held, smoothing = self.trial(axis_deg, strength), self.head.blur(np.array(blur_deg))
+        labels = self.truth.select(held.rows)
+        own = angle_scores(self.head, smoothing * held.own, labels)
+        return (
+            labels,
+            own,
+            angle_scores(self.head, smoothing * held.inherited, labels) if held.inherited.any() else 0 * own,
         )
+
+    def _answers(self, axis_deg: float | None, angle: int, choice: Choice) -> tuple[Labels, np.ndarray]:
+        labels, own, inherited = self.scores(axis_deg, choice.strength, choice.blur_deg)
+        return labels, _peaks(own[:, angle] + choice.trust * inherited[:, angle], self.head.axes[angle])
+
+    def _losses(self, axis_deg: float | None, angle: int, choice: Choice) -> tuple[np.ndarray, np.ndarray]:
+        """And their groups. The root weighs many small errors against a few flips, whose number is noisy."""
+        (labels, answers), rows = self._answers(axis_deg, angle, choice), self.copies.rows
+        error = circle.distance(answers, labels.angles_deg[:, angle], symmetry=self.head.axes[angle].symmetry)
         counted = ~rows.mirrored[labels.rows] & (rows.copy[labels.rows] != DEGRADED) & ~np.isnan(error)
         error = (error - (angle == 0) * labels.spread_deg).clip(0)
         return np.sqrt(error[counted]), self.group[labels.rows[counted]]
 
-    def _best_trust(self, axis_deg: float | None, angle: int, strength: int) -> tuple[float, float]:
-        return min((self.losses(axis_deg, angle, strength, trust)[0].mean(), -trust) for trust in self.trusts)
+    def _best(self, axis_deg: float | None, angle: int, choices: Iterable[Choice]) -> Choice:
+        return min(choices, key=lambda choice: self.losses(axis_deg, angle, choice)[0].mean())
 
-    def settings(self, axis_deg: float | None, angle: int) -> tuple[float, float]:
-        """The strength and the trust for one angle."""
-        usual, group = self.losses(axis_deg, angle, self.usual, self.trusts[0])
-        if not len(usual):
-            return self.learner.strengths[self.usual], self.trusts[0]
-        strength = _descend(lambda i: self._best_trust(axis_deg, angle, i)[0], self.usual, len(self.learner.strengths))
-        trust = -self._best_trust(axis_deg, angle, strength)[1]
+    def _trusting(self, axis_deg: float | None, angle: int, strength: float) -> Choice:
+        return self._best(axis_deg, angle, (Choice(strength, trust) for trust in self.trusts))
+
+    def _plainest(
+        self, axis_deg: float | None, angle: int, best: Choice, plainer: Iterable[Choice], price: float = 0
+    ) -> Choice:
+        """The first of the plainer choices that the best does not clearly beat, by more than a share of its loss."""
+        losses, group = self.losses(axis_deg, angle, best)
+        gains = ((choice, *_gain(self.losses(axis_deg, angle, choice)[0], losses, group)) for choice in plainer)
+        return next((choice for choice, gain, noise in gains if gain <= CAUTION * noise + price * losses.mean()), best)
+
+    def choose(self, axis_deg: float | None, angle: int) -> Choice:
+        strengths, where = self.learner.strengths, (axis_deg, angle)
+        if not len(self.losses(*where, self.usual)[0]):
+            return self.usual
+
+        def loss(index: int) -> float:
+            return self.losses(*where, self._trusting(*where, strengths[index]))[0].mean()
+
+        usual = strengths.index(self.usual.strength)
+        found = _descend(loss, usual, len(strengths))
+        best = self._trusting(*where, strengths[found])
         if len(self.trusts) > 1:
-            best = self.losses(axis_deg, angle, strength, trust)[0]
             # The prior also knows viewpoints that the labels lack, so it is trusted as far as they allow.
-            for plainer in ((self.usual, self.trusts[0]), *((strength, other) for other in self.trusts)):
-                gain, noise = _gain(self.losses(axis_deg, angle, *plainer)[0], best, group)
-                if gain <= CAUTION * noise:
-                    strength, trust = plainer
-                    break
-        return self.learner.strengths[strength], trust
+            price = UNLABELLED_PRICE * coverage.missing_share(self.copies.labels(axis_deg), self.head.symmetry)
+            best = self._plainest(*where, best, (best._replace(trust=trust) for trust in self.trusts), price)
+            on_the_way = (strengths[index] for index in range(usual, found, 1 if found > usual else -1))
+            best = self._plainest(*where, best, (best._replace(strength=strength) for strength in on_the_way))
+        blurred = self._best(*where, (best._replace(blur_deg=width) for width in BLURS_DEG))
+        return self._plainest(*where, blurred, [best])
 
     def axis(self, expected_deg: float) -> float | None:
         """The mirror axis, if mirrored copies do no harm."""
-        symmetry, rows = self.copies.method.head.symmetry, self.copies.rows
-        trust = -self._best_trust(None, 0, self.usual)[1]
-        labels, answers = self._answers(None, 0, self.usual, trust)
-        asked = rows.mirrored[labels.rows]
+        symmetry, choice = self.head.symmetry, self._trusting(None, 0, self.usual.strength)
+        labels, answers = self._answers(None, 0, choice)
+        asked = self.copies.rows.mirrored[labels.rows]
         found = find_axis(-labels.azimuth_deg[asked] * symmetry, answers[asked] * symmetry, expected_deg * symmetry)
         if found is None and len(self.trusts) == 1:
             return None
         axis_deg = expected_deg % 180 if found is None else found / symmetry
-        (plain, group), (mirrored, _) = (self.losses(axis, 0, self.usual, trust) for axis in (None, axis_deg))
+        (plain, group), (mirrored, _) = (self.losses(axis, 0, choice) for axis in (None, axis_deg))
         gain, noise = _gain(plain, mirrored, group)
         return axis_deg if -gain <= MIRROR_MARGIN * plain.mean() + noise else None
 
 
 class Selection(NamedTuple):
-    choice: Choice
+    # One for each of the head's axes.
+    choices: list[Choice]
     # The mirror axis, or None where mirroring did not hold.
     axis_deg: float | None
     # It may cover only a sample of the data.
@@ -167,11 +188,19 @@ def select(copies: Copies, folds: Folds, prior: Prior | None, expected_axis_deg:
             prior and prior._replace(outputs=prior.outputs[np.isin(copies.rows.sample, kept)]),
         )
         if (quick := training.learner(method, part.params, part.rows.features, of_part, key)).cheap:
-            copies, learner, folds = part, quick, Folds(folds.of_sample[kept], folds.group[kept], folds.grouping)
-    with progress("Cross-validation", None) as advance:
-        search = Search(copies, learner, folds, prior is not None, advance)
-        axes = {"on": lambda: training.axis_deg, "off": lambda: None, "auto": lambda: search.axis(expected_axis_deg)}
-        axis_deg = axes[training.mirror]()
-        chosen = [search.settings(axis_deg, angle) for angle in range(len(method.head.axes))]
-    search.tried = lambda trials: None
-    return Selection(Choice(*zip(*chosen, strict=True)), axis_deg, search, whole)
+            copies, learner, prior, folds = (
+                part,
+                quick,
+                of_part,
+                Folds(folds.of_sample[kept], folds.group[kept], folds.grouping),
+            )
+    search = Search(copies, learner, folds, prior)
+    with progress("Cross-validation", 1 + len(method.head.axes)) as advance:
+        axis_deg = training.axis_deg if training.mirror == "on" else None
+        if training.mirror == "auto":
+            axis_deg = search.axis(expected_axis_deg)
+        choices = []
+        for angle in range(len(method.head.axes)):
+            advance(1)
+            choices.append(search.choose(axis_deg, angle))
+    return Selection(choices, axis_deg, search, whole)

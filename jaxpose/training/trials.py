@@ -1,36 +1,31 @@
 """What calibration learns from: held-out crops, degraded ones, withheld arcs, and how far each lies from the rest."""
 
 import functools
+from collections.abc import Callable
 
 import numpy as np
-from scipy.spatial.distance import cdist
+from scipy import special
 
 from jaxpose.geometry import circle
-from jaxpose.inference.answers import Memory
+from jaxpose.heads import circular
+from jaxpose.inference import answers
+from jaxpose.inference.answers import Gaps, Memory
 from jaxpose.records.labels import Labels
-from jaxpose.training.calibration import Trials
+from jaxpose.training import coverage
+from jaxpose.training.calibration import Trials, each
 from jaxpose.training.copies import DEGRADED, PLAIN
-from jaxpose.training.selection import Selection, combine, cross_validate
+from jaxpose.training.selection import HeldOut, Search, Selection, combine, cross_validate
 
 REMEMBERED = 256
-# At most so many of each kind.
-TRIALS = 800
+# At most so many of each kind, but for the plain crops.
+TRIALS = 600
 # How much each kind counts beside the plain crops.
-AUGMENTED_WEIGHT, DEGRADED_WEIGHT, ARC_WEIGHT = 0.3, 0.15, 1.0
-# A label vouches for the azimuths this near.
-COVERED_DEG = 22.5
-# A crop is unknown once it lies this share of the way to the nearest pictures of nothing.
-STRANGE_SHARE = 0.8
+AUGMENTED_WEIGHT, DEGRADED_WEIGHT = 0.2, 0.1
+# A crop is unknown once it lies beyond the held-out ones, and this share of the way to pictures of nothing.
+STRANGE_SHARE = 0.85
 
-
-def unlabelled_arcs(labels: Labels, symmetry: int = 1) -> list[list[float]]:
-    """The first and last azimuth of each rising arc between labels that leaves some azimuth far from any."""
-    ordered, gaps = circle.gaps(labels.azimuth_deg * symmetry)
-    wide = gaps > 2 * symmetry * max(COVERED_DEG, float(np.median(labels.spread_deg))) + 1e-6
-    return [
-        [round(float(x % 360 / symmetry), 2) for x in (a, a + gap)]
-        for a, gap in zip(ordered[wide], gaps[wide], strict=True)
-    ]
+# Rows of the store, their outputs and their distances.
+Answered = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 def _spread_out(summaries: np.ndarray, count: int) -> np.ndarray:
@@ -43,46 +38,86 @@ def _spread_out(summaries: np.ndarray, count: int) -> np.ndarray:
     return np.array(chosen)
 
 
-def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory]:
-    """The trials, which of them are plain held-out crops, and the memory of the training crops."""
-    search, axis_deg = selection.search, selection.axis_deg
-    copies, head = search.copies, search.copies.method.head
-    rows, train, truth = copies.rows, copies.labels(axis_deg), copies.truth(axis_deg or 0.0)
-    summaries = rows.summary.astype(np.float32)
-    kept = train.rows[_spread_out(summaries[train.rows], REMEMBERED)]
-    random = np.random.default_rng(0)
+def _apart(some: np.ndarray, others: np.ndarray) -> np.ndarray:
+    """The distances between unit summaries, with shape (some, others, parts)."""
+    return np.sqrt((2 - 2 * some.transpose(1, 0, 2) @ others.transpose(1, 2, 0)).clip(1e-6)).transpose(1, 2, 0)
 
-    def held_out(trial: functools.partial, fold: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        asked = trial(selection.choice.strengths[0]).rows
-        distances = np.where(fold[asked, None] == fold[None, kept], 2.0, cdist(summaries[asked], summaries[kept]))
-        return asked, combine(trial, selection.choice, head.angle_of_output), np.hypot(distances.min(axis=1), 1e-3)
+
+def _gaps(search: Search, train: Labels, usual: np.ndarray) -> tuple[Gaps, np.ndarray]:
+    """Also each copy's probability of lying at an unlabelled azimuth, as the start sees it."""
+    head, prior, unlabelled = search.head, search.prior, coverage.unlabelled(train, search.head.symmetry)
+    share = np.float32(unlabelled.mean())
+    if prior is None:
+        return Gaps(unlabelled, np.zeros(0, np.float32), share, usual), np.full(len(search.fold), share)
+    # Outputs are expected bumps, so the expected value of anything that bumps add up to is linear in them.
+    bumps = circular.targets(circle.GRID_DEG * head.symmetry)
+    probe = np.linalg.solve(bumps.T @ bumps + 1e-3 * np.eye(bumps.shape[1]), bumps.T @ unlabelled).astype(np.float32)
+    kernel, bias, outputs = (
+        np.asarray(x)[..., : len(probe)] @ probe for x in (prior.head.kernel[...], prior.head.bias[...], prior.outputs)
+    )
+    return Gaps(unlabelled, kernel, bias + share, usual), outputs + share
+
+
+def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory, Gaps | None]:
+    """The trials, which of them are plain held-out crops, and what the model must remember of its training crops."""
+    search, axis_deg, random = selection.search, selection.axis_deg, np.random.default_rng(0)
+    copies, head = search.copies, search.head
+    rows, train, truth = copies.rows, copies.labels(axis_deg), copies.truth(axis_deg or 0.0)
+    summaries, strangers = rows.summary.astype(np.float32), copies.strangers[:, :1].astype(np.float32)
+    kept = train.rows[_spread_out(summaries[train.rows].reshape(len(train.rows), -1), REMEMBERED)]
+
+    def answered(trial: Callable[[float], HeldOut], fold: np.ndarray) -> Answered:
+        asked = trial(selection.choices[0].strength).rows
+        unseen = fold[asked, None, None] == fold[None, kept, None]
+        distances = np.where(unseen, 2.0, _apart(summaries[asked], summaries[kept])).min(axis=1)
+        return asked, combine(trial, selection.choices, head), distances
+
+    held_out = answered(functools.partial(search.trial, axis_deg), search.fold)
+    usual = held_out[2][rows.copy[held_out[0]] == PLAIN]
+    strange = np.quantile(_apart(strangers, summaries[kept, :1]).min(axis=1), 0.25)
+    limit = np.log(max(STRANGE_SHARE * strange, 1.1 * np.quantile(usual[:, 0], 0.98)), dtype=np.float32)
+    spread = np.array([np.log(usual[:, -1]).mean(), np.hypot(np.log(usual[:, -1]).std(), 0.1)], np.float32)
 
     def some(
-        found: tuple[np.ndarray, ...], wanted: np.ndarray, weight: float, most: int = TRIALS
+        found: Answered, wanted: np.ndarray, weight: float, trained: Labels = train, most: int = TRIALS
     ) -> tuple[np.ndarray, ...]:
         which = np.sort(random.permutation(np.flatnonzero((wanted & ~rows.mirrored)[found[0]]))[:most])
-        return *(column[which] for column in found), np.full(len(which), weight / max(len(which), 1))
+        asked, outputs, distances = (column[which] for column in found)
+        known = (limit - np.log(distances[:, 0])) / answers.STEP_WIDTH
+        if missing and len(asked):
+            gaps, shares = _gaps(search, trained, spread)
+            known = answers.both(
+                known,
+                each(answers.labelled_side, head, (gaps._replace(kernel=0.0),), outputs, shares[asked], distances),
+            )
+        return (
+            asked,
+            outputs,
+            distances,
+            np.full(len(asked), weight / max(len(asked), 1)),
+            special.expit(np.asarray(known, float)),
+        )
 
-    usual = held_out(functools.partial(search.trial, axis_deg), search.fold)
+    missing, arc = coverage.missing_share(train, head.symmetry), circle.bin_index(truth.azimuth_deg * head.symmetry, 4)
     kinds = [
-        some(usual, rows.copy == PLAIN, 1.0, 4 * TRIALS),
-        some(usual, rows.copy > PLAIN, AUGMENTED_WEIGHT),
-        some(usual, rows.copy == DEGRADED, DEGRADED_WEIGHT),
+        some(held_out, rows.copy == PLAIN, 1.0, most=len(rows.copy)),
+        some(held_out, rows.copy > PLAIN, AUGMENTED_WEIGHT),
+        some(held_out, rows.copy == DEGRADED, DEGRADED_WEIGHT),
     ]
-    arcs = np.array(unlabelled_arcs(train, head.symmetry)).reshape(-1, 2)
-    missing = (
-        np.sum(((arcs[:, 1] - arcs[:, 0]) % head.space.period_deg - 2 * COVERED_DEG).clip(0)) / head.space.period_deg
-    )
-    if missing and search.learner.cheap:
+    if missing and search.learner.cheap and len(arcs := np.unique(arc[train.rows])) > 1:
         # Nothing can be held out of an arc that has no labels. Labelled arcs are withheld in turn to stand for it.
-        arc = circle.bin_index(truth.azimuth_deg * head.symmetry, 4)
-        if len(np.unique(arc[train.rows])) > 1:
-            withheld = functools.cache(functools.partial(cross_validate, search.learner, train, arc, ~rows.mirrored))
-            kinds.append(some(held_out(functools.partial(withheld), arc), rows.copy >= PLAIN, ARC_WEIGHT * missing))
-    asked, outputs, distance, weight = map(np.concatenate, zip(*kinds, strict=True))
+        withheld = answered(
+            functools.cache(functools.partial(cross_validate, search.learner, train, arc, ~rows.mirrored)), arc
+        )
+        for one in arcs:
+            others = train.select(arc[train.rows] != one)
+            kinds.append(some(withheld, (arc == one) & (rows.copy >= PLAIN), missing / len(arcs), others, TRIALS // 4))
+    asked, outputs, distances, weight, known = map(np.concatenate, zip(*kinds, strict=True))
     plain = np.arange(len(asked)) < len(kinds[0][0])
-
-    strange = np.quantile(cdist(copies.strangers.astype(np.float32), summaries[kept]).min(axis=1), 0.25)
-    limit = max(STRANGE_SHARE * strange, min(1.15 * np.quantile(distance[plain], 0.98), strange), 1e-3)
-    memory = Memory(summaries[kept], np.log(np.float32(limit)))
-    return Trials(outputs, distance, truth.select(asked), weight / weight.sum() * plain.sum()), plain, memory
+    trials = Trials(outputs, distances, truth.select(asked), weight / weight.sum() * plain.sum(), known)
+    return (
+        trials,
+        plain,
+        Memory(summaries[kept], strangers, limit),
+        _gaps(search, train, spread)[0] if missing else None,
+    )

@@ -133,7 +133,7 @@ def test_calibration_recovers_a_noise_that_the_cues_tell():
         labels = Labels(None, circle.Circle().angles(truth_deg), np.full(1000, spread_deg), None)
         # A low peak is the cue for a wide error.
         outputs = head.targets(Labels(None, answer[:, None], np.zeros(1000), None)) * (6 / width[:, None])
-        fitted, _ = calibration.calibrate(head, calibration.Trials(outputs, np.ones(1000), labels, np.ones(1000)))
+        fitted, _ = calibration.calibrate(head, calibration.Trials(outputs, np.ones((1000, 0)), labels, np.ones(1000)))
         evidence = Evidence(outputs[[width.argmin(), width.argmax()]], np.zeros((2, 1)))
         return jax.jit(jax.vmap(lambda one: answers.answer(head, fitted, one).confidence))(evidence)
 

@@ -1,0 +1,42 @@
+"""Which parts of the circle the labels cover."""
+
+import numpy as np
+
+from jaxpose.geometry import circle
+from jaxpose.records.labels import Labels
+
+# A label vouches for the azimuths this near.
+COVERED_DEG = 22.5
+
+
+def _beyond(labels: Labels, symmetry: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The labelled azimuths, the gap after each, and how much of that gap no label vouches for."""
+    ordered, gaps = (x / symmetry for x in circle.gaps(labels.azimuth_deg * symmetry))
+    return ordered, gaps, (gaps - 2 * max(COVERED_DEG, float(np.median(labels.spread_deg)))).round(3).clip(0)
+
+
+def unlabelled_arcs(labels: Labels, symmetry: int = 1) -> list[list[float]]:
+    """The first and last azimuth of each rising arc between labels that leaves some azimuth far from any."""
+    ordered, gaps, beyond = _beyond(labels, symmetry)
+    return (np.stack([ordered, ordered + gaps], axis=1)[beyond > 0] % (360 / symmetry)).round(2).tolist()
+
+
+def unlabelled(labels: Labels, symmetry: int = 1) -> np.ndarray:
+    """For each degree: 0 near a label, and rising to 1 in the arcs that have none."""
+    ordered, gaps, beyond = _beyond(labels, symmetry)
+    past = (circle.GRID_DEG[:, None] - ordered[None, beyond > 0]) % (360 / symmetry)
+    inside = np.minimum(past, gaps[None, beyond > 0] - past).max(axis=1, initial=0)
+    return ((inside - np.median(labels.spread_deg)) / 10 - 1).clip(0, 1).astype(np.float32)
+
+
+def missing_share(labels: Labels, symmetry: int = 1) -> float:
+    return float(_beyond(labels, symmetry)[2].sum() * symmetry / 360)
+
+
+def labelled_arc(labels: Labels) -> list[float]:
+    """The first and last angle of the shortest rising arc that holds every label, unless they go all round."""
+    ordered, gaps = circle.gaps(labels.azimuth_deg)
+    widest = int(np.argmax(gaps))
+    if gaps[widest] <= 2 * COVERED_DEG:
+        return [0.0, 360.0]
+    return [round(float(ordered[(widest + 1) % len(ordered)]), 2), round(float(ordered[widest]), 2)]
