@@ -15,8 +15,11 @@ RUNS = {
     "faces": ("faces/aflw-train", "faces/afw-test", 0),
     **{name: (f"eth80/{name}-train", f"eth80/{name}-test", 0) for name in ("cow", "cup")},
     **{name: (f"pascal3d/{name}-train", f"pascal3d/{name}-val", 0) for name in ("car", "bus", "bicycle")},
+    "faces3d": ("faces/aflw3d-train", "faces/aflw3d-test", 0),
+    **{f"{name}3d": (f"eth80/{name}3d-train", f"eth80/{name}3d-test", 0) for name in ("cow", "cup")},
 }
 HEADER = ("data", "objects", "mean", "median", "within 15", "within 30", "MPPE, 36 bins", "calibration error")
+HEADER += ("mean confidence", "rotation mean", "rotation median", "rotation calibration error")
 
 
 def figures(result: jaxpose.Evaluation) -> list[str]:
@@ -26,6 +29,9 @@ def figures(result: jaxpose.Evaluation) -> list[str]:
         *(f"{error:.1f}" for error in (result.mean_error, result.median_error)),
         *(f"{100 * share:.1f}" for share in shares),
         f"{result.calibration_error:.3f}",
+        f"{result.predictions.confidence.mean():.2f}",
+        *(f"{error:.1f}" for error in (result.rotation_mean_error, result.rotation_median_error)),
+        f"{result.rotation_calibration_error:.3f}",
     ]
 
 

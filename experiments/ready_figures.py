@@ -9,7 +9,11 @@ from experiments import common
 from experiments.default_method import HEADER, figures
 from jaxpose.data.sources import read_labelled
 
-GIVEN = {"car": ("pascal3d/car-val", "pascal3d/car-val-easy", "epfl-cars/test"), "face": ("faces/afw-test",)}
+GIVEN = {
+    "any": ("epfl-cars/test", "faces/aflw3d-test", "eth80/cow3d-test"),
+    "car": ("pascal3d/car-val", "pascal3d/car-val-easy", "epfl-cars/test"),
+    "face": ("faces/afw-test", "faces/aflw3d-test"),
+}
 OTHER_THINGS = ("eth80/cow-test", "eth80/cup-test", "faces/pointing04-train")
 
 
@@ -17,6 +21,10 @@ def main(arguments: argparse.Namespace) -> None:
     model, tables = jaxpose.load(arguments.model), GIVEN[arguments.model]
     rows = ([table, *figures(jaxpose.evaluate(model, arguments.data / f"{table}.csv"))] for table in tables)
     common.print_table("Given boxes", HEADER, rows)
+    if arguments.model == "any":
+        animals = jaxpose.evaluate(model, arguments.data / "animals/test.csv")
+        print(f"\nOf {animals.count} horses and cows, {animals.within(45):.1%} are within 45 degrees.")
+        return
     found = jaxpose.evaluate(model, arguments.data / f"{tables[0]}.csv", detect=True)
     common.print_table(f"Whole photos of {tables[0]}, misses counted", ("figure", "value"), found.table())
 

@@ -1,7 +1,7 @@
 """From a crop's evidence to an answer: the viewpoint, its rival, the density and calibrated confidences.
 
-A head's score says where to look. How far to believe it depends on two kinds of cue: the height of the score's peak, and the
-crop's distance from what the model has seen. Past a limit to that distance, the density is flat.
+A head's score says where to look. How far to believe it depends on the height of its peak, and on the crop's distance
+from what the model has seen. As far as the crop may be of an unknown kind or side, the density is flat.
 """
 
 from typing import NamedTuple

@@ -1,5 +1,6 @@
 """The default encoder: DINOv2's patch tokens, perhaps through adapters, as one vector."""
 
+import functools
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Annotated, Any, Literal, NamedTuple
@@ -21,7 +22,7 @@ from jaxpose.nets import adapters, transformer
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
-from jaxpose.runtime import backbones, devices, weights
+from jaxpose.runtime import backbones, batching, devices, weights
 
 PATCH = 14
 LAYOUT_CROPS = 64
@@ -94,10 +95,13 @@ class Patches(Encoder):
         if params.head and params.head.kernel.shape[0] > BELIEFS * bool(own.readout):
             # The head to start from reads these very cells.
             return own
+        compiled = functools.partial(
+            devices.spread(_patch_tokens, 1), self, devices.replicate(self.settle(Params(params.backbone, own)))
+        )
+        ((_, tokens),) = batching.in_batches(compiled, [(None, list(draw(LAYOUT_CROPS)))], batching.batch_sizes()[-1:])
         # Always the same shape, so that one compiled program serves any data.
-        crops = np.resize(drawn := draw(LAYOUT_CROPS), (LAYOUT_CROPS, *drawn.shape[1:]))
-        placed = devices.replicate((self.settle(Params(params.backbone, own)), crops))
-        return own._replace(layout=jax.device_get(devices.spread(_fit_layout, 1)(self, *placed)))
+        stacked = np.resize(tokens, (LAYOUT_CROPS, *tokens[0].shape))
+        return own._replace(layout=jax.device_get(jax.jit(layout.fit_layout, static_argnums=1)(stacked, self.cells)))
 
     def restore(self, arrays: Any) -> PatchParams:
         parts = arrays.get("layout") and Layout(Pca(**arrays["layout"]["parts"]), arrays["layout"]["grid_scale"])
@@ -159,6 +163,6 @@ def moments(belief: readout.Belief) -> Float[Array, " beliefs"]:
     return jnp.concatenate([*expected, belief.matrix.ravel()])
 
 
-def _fit_layout(encoder: Patches, params: Params, crops: Array) -> Layout:
-    tokens = jax.lax.map(lambda crop: encoder.tokens(params, encoder.trunk(params, crop)[0]), crops, batch_size=4)
-    return layout.fit_layout(tokens[:, 1:].reshape(len(crops), *encoder.grid, -1), encoder.cells or 0)
+def _patch_tokens(encoder: Patches, params: Params, crops: Array) -> Float[Array, "n rows columns d"]:
+    tokens = jax.vmap(lambda crop: encoder.tokens(params, encoder.trunk(params, crop)[0]))(crops)
+    return tokens[:, 1:].reshape(len(crops), *encoder.grid, -1)

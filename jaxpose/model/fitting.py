@@ -84,7 +84,7 @@ def fit(
         settings = settings if "tilt" in settings else {"tilt": _tilt(samples), **settings}
     start = starting.choose(from_, configured, settings)
     if start:
-        settings = starting.inherited_settings(start[0], settings)
+        settings = starting.inherited_settings(start[0], configured, settings)
     configured = methods.configure(method, settings, preset)
     samples = _as_learned(samples, configured.head)
     extracted = copies.extract(configured, samples, seed, start and (start[0].params, start[0].card.backbone))

@@ -11,6 +11,8 @@ from jaxpose.records.errors import InputError
 from jaxpose.runtime import weights
 
 DEFAULT = "any"
+# A start leaves less to learn, so fewer copies and cells serve, and its tuned network bears harder copies.
+DEFAULTS = {"cells": 6, "max_views": 4300, "cut_off": 0.15, "harsh": 0.1}
 
 
 def builds_on(method: Method) -> bool:
@@ -41,11 +43,12 @@ def choose(wanted: Model | str | Path | None, method: Method, given: Settings) -
     return start, name
 
 
-def inherited_settings(start: Model, given: Settings) -> dict[str, Any]:
+def inherited_settings(start: Model, method: Method, given: Settings) -> dict[str, Any]:
     """The start's encoder, as far as its weights depend on it."""
     own = start.method.settings
     fixed = {key: own[key] for key in ("backbone", "dtype", "cells") if key != "cells" or own[key]}
     for key in fixed.keys() & given.keys() - {"backbone"}:
         if str(given[key]).lower() != str(fixed[key]).lower():
             raise InputError(f"The model to start from has {key}={fixed[key]}. Leave that out, or say `from_=none`.")
-    return {**{key: own[key] for key in ("patches", "aspect", "keep_shape", "context")}, **given, **fixed}
+    framing = {key: own[key] for key in ("patches", "aspect", "keep_shape", "context")}
+    return {**({} if method.training.chosen_by else DEFAULTS), **framing, **given, **fixed}

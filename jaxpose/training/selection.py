@@ -21,7 +21,7 @@ from jaxpose.training.folds import Folds
 MIRROR_MARGIN = 0.03
 # The first is where the search starts.
 TRUSTS = (1.0, 0.75, 0.5, 0.25, 0.0)
-BLURS_DEG = (0.0, 10.0, 20.0)
+BLURS_DEG = (0.0, 10.0, 20.0, 30.0)
 # Unusual settings must win by this many standard errors, so that a few labels change nothing.
 CAUTION = 1.5
 # By what share the held-out loss may rise for the sake of the prior, if no azimuth had labels.

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 from typer import Option
 
-from jaxpose.cli.shared import Backbone, Data, DataOptions, Distributed, Overwrite, backbone_files, command, start_host
+from jaxpose.cli.shared import Backbone, Data, DataOptions, Distributed, Overwrite, command, files_of, start_host
 from jaxpose.records.errors import InputError
 from jaxpose.runtime.outputs import check_outputs
 from jaxpose.runtime.progress import note
@@ -39,7 +39,7 @@ def fit(
     # This also keeps a key such as "seed" from reaching `fit` as one of its own arguments.
     methods.configure(method, settings, preset)
     options = reading.options()
-    check_outputs([out], [*data, *backbone_files(settings.get("backbone"))], overwrite)
+    check_outputs([out], [*data, Path(from_), *files_of(settings.get("backbone"))], overwrite)
     writes = start_host(distributed)
     fitted = model.fit(data, from_=from_, method=method, preset=preset, detect=detect, seed=seed, **options, **settings)
     if writes:
