@@ -21,7 +21,7 @@ from jaxpose.methods.parts import Evidence, Head
 STEP_WIDTH = 0.04
 # A crop is unknown too if it is this many times nearer to a picture of nothing than to any training crop.
 STRANGER_LEAD = 1.25
-GAP_DEVIATIONS = 1.0
+GAP_DEVIATIONS = 1.5
 MODES = 2
 
 
@@ -43,6 +43,8 @@ class Gaps(NamedTuple):
     bias: Float[ArrayLike, ""]
     # The mean and the deviation, over held-out crops, of the log distance of the summary's last part.
     usual: Float[ArrayLike, " 2"]
+    # The log odds of an unlabelled side, before the crop is seen.
+    prior: Float[ArrayLike, ""]
 
 
 class Calibration(NamedTuple):
@@ -101,7 +103,9 @@ def labelled_side(head: Head, gaps: Gaps, outputs: Array, share: Array, distance
     mean, deviation = jnp.asarray(gaps.usual)
     farther = GAP_DEVIATIONS * ((jnp.log(distances[-1]) - mean) / deviation - GAP_DEVIATIONS / 2)
     at_label = 1 - jnp.asarray(gaps.unlabelled)[jnp.argmax(head.score(outputs, circle.GRID_DEG))]
-    return -log_odds(jnp.clip(share, 0.01, 0.99)) - farther - jnp.log(at_label + 1e-6)
+    # The start has never seen this kind of object, so it gets half a say.
+    said = (log_odds(jnp.clip(share, 0.01, 0.99)) - log_odds(jnp.mean(jnp.asarray(gaps.unlabelled)))) / 2
+    return -(gaps.prior + said + farther + jnp.log(at_label + 1e-6))
 
 
 def both(log_odds: ArrayLike, other: ArrayLike) -> Array:

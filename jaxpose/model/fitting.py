@@ -85,6 +85,9 @@ def fit(
     start = starting.choose(from_, configured, settings)
     if start:
         settings = starting.inherited_settings(start[0], configured, settings)
+    elif str(settings.get("tilt")).lower() != "none":
+        # A squeezed box distorts elevation and roll, unless bars tell its shape.
+        settings = {"keep_shape": 0.4, **settings}
     configured = methods.configure(method, settings, preset)
     samples = _as_learned(samples, configured.head)
     extracted = copies.extract(configured, samples, seed, start and (start[0].params, start[0].card.backbone))

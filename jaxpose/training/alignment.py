@@ -17,8 +17,8 @@ AXIS_SNAP_DEG = 3.0
 AGREEING_DEG = 20.0
 # The share of held-out mirror images that must agree on an axis, and how unlikely that must be by chance.
 AXIS_AGREEMENT, AXIS_CHANCE = 0.25, 1e-4
-# By how many standard errors another zero must beat the start's own.
-OFFSET_ERRORS = 2.5
+# How unlikely by chance another zero's lead over the start's own must be.
+OFFSET_CHANCE = 0.01
 
 
 def find_axis(truth_deg: np.ndarray, mirrored_answer_deg: np.ndarray, expected_deg: float = 0.0) -> float | None:
@@ -50,7 +50,9 @@ def find_offset(scores: np.ndarray, truth_deg: np.ndarray) -> float:
 
     def beats(one: int, other: int) -> bool:
         gain = at_labels[:, one] - at_labels[:, other]
-        return bool(gain.mean() > OFFSET_ERRORS * gain.std(ddof=1) / np.sqrt(len(gain)))
+        return bool(
+            gain.mean() > special.stdtrit(len(gain) - 1, 1 - OFFSET_CHANCE) * gain.std(ddof=1) / np.sqrt(len(gain))
+        )
 
     best = int(np.argmax(at_labels.mean(axis=0)))
     # People who call another side the front mostly choose one of the four.

@@ -46,16 +46,16 @@ def _apart(some: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _gaps(search: Search, train: Labels, usual: np.ndarray) -> tuple[Gaps, np.ndarray]:
     """Also each copy's probability of lying at an unlabelled azimuth, as the start sees it."""
     head, prior, unlabelled = search.head, search.prior, coverage.unlabelled(train, search.head.symmetry)
-    share = np.float32(unlabelled.mean())
+    share, odds = np.float32(unlabelled.mean()), np.float32(coverage.prior_log_odds(train, head.symmetry))
     if prior is None:
-        return Gaps(unlabelled, np.zeros(0, np.float32), share, usual), np.full(len(search.fold), share)
+        return Gaps(unlabelled, np.zeros(0, np.float32), share, usual, odds), np.full(len(search.fold), share)
     # Outputs are expected bumps, so the expected value of anything that bumps add up to is linear in them.
     bumps = circular.targets(circle.GRID_DEG * head.symmetry)
     probe = np.linalg.solve(bumps.T @ bumps + 1e-3 * np.eye(bumps.shape[1]), bumps.T @ unlabelled).astype(np.float32)
     kernel, bias, outputs = (
         np.asarray(x)[..., : len(probe)] @ probe for x in (prior.head.kernel[...], prior.head.bias[...], prior.outputs)
     )
-    return Gaps(unlabelled, kernel, bias + share, usual), outputs + share
+    return Gaps(unlabelled, kernel, bias + share, usual, odds), outputs + share
 
 
 def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory, Gaps | None]:

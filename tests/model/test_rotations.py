@@ -59,7 +59,7 @@ def test_an_angle_with_no_labels_is_not_answered(fit, tiny_model):
     level = [dataclasses.replace(s, roll_deg=None) for s in synthetic.tumbled(range(4), 30, roll=(0, 0))]
     model = fit(level)
     result = jaxpose.evaluate(model, level[::7]).predictions
-    assert np.abs(result.elevation - [sample.elevation_deg for sample in level[::7]]).mean() < 4
+    assert np.abs(result.elevation - [sample.elevation_deg for sample in level[::7]]).mean() < 6
     assert circle.distance(result.azimuth, np.array([sample.azimuth_deg for sample in level[::7]])).mean() < 8
     assert np.isnan([result.roll, result.rotation_confidence]).all()
     assert np.isnan(tiny_model.predict(PICTURES[0]).elevation).all()

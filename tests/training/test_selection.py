@@ -31,7 +31,7 @@ def relabelled(cars, change, views=24):
 
 def test_folds_keep_instances_or_else_pictures_together():
     pictures = np.arange(40) // 2
-    named = assign_folds([Sample(PIXEL, i, instance=f"car{i % 7}") for i in range(40)], pictures, 5, 0)
+    named = assign_folds([Sample(PIXEL, i, instance=f"car{i % 7}") for i in range(40)], np.arange(40), 5, 0)
     assert named.grouping == "instance" and len(set(named.of_sample)) == 5
     assert all(len(set(named.of_sample[car::7])) == 1 for car in range(7))
     unnamed = assign_folds([Sample(PIXEL, i) for i in range(40)], pictures, 5, 0)
