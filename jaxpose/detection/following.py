@@ -18,9 +18,13 @@ EVERY = 6
 MIN_CORRELATION = 0.8
 # While no more than this share of the objects is lost, they are left out until the next search.
 TOLERATED_LOSS = 0.25
+# When one object passes behind another, a box may hold both. So this many frames are all searched, until it is back.
+PATIENCE = 20
 # A patch is a box at 32 x 32, less its rim, which is mostly background. It is sought 0.8 of a box each way.
 _CELLS, _RIM, _REACH = 32, 2, 24
 _ZOOMS = (1.0, 1.05, 1 / 1.05)
+# Boxes that overlap this much may be of one object.
+_SAME = 0.2
 
 
 class Target(NamedTuple):
@@ -39,6 +43,9 @@ class Following(NamedTuple):
     # Frames since the last search.
     age: int = 0
     scene: looks.Scene | None = None
+    # How many objects there were before one was hidden, and for how many more frames it is awaited.
+    awaited: int = 0
+    patience: int = 0
 
     @property
     def found(self) -> Found:
@@ -87,13 +94,37 @@ def _follow(targets: Iterable[Target], picture: Picture) -> tuple[Target, ...]:
 def step(detector: Detector, state: Following, picture: Picture, every: int = EVERY) -> Following:
     """The objects in the next frame."""
     scene = looks.Scene.of(picture)
-    if state.age + 1 < every and not scene.is_cut_from(state.scene):
+    if scene.is_cut_from(state.scene):
+        state = Following()
+    elif state.age + 1 < every and not state.patience:
         targets = _follow(state.targets, picture)
         if len(targets) >= (1 - TOLERATED_LOSS) * len(state.targets):
             return Following(targets, state.age + 1, scene)
     ((_, found),) = detector.find([(None, picture)])
     assert found is not None
-    return Following(_start(picture, found), 0, scene)
+    searched = _start(picture, found)
+    if state.patience and len(found) < state.awaited:
+        awaited, patience = state.awaited, state.patience - 1
+    elif len(found) < len(state.targets) and _have_merged(state.found[:, :4], found[:, :4]):
+        awaited, patience = len(state.targets), PATIENCE
+    else:
+        return Following(searched, 0, scene)
+    # The object in front is still in full view, and its own pixels bound it better than a box that may hold both.
+    kept = _follow(state.targets, picture)
+    return Following((*kept, *_apart(searched, _found(kept))), 0, scene, awaited, patience)
+
+
+def _apart(targets: Iterable[Target], found: Found) -> tuple[Target, ...]:
+    return tuple(target for target in targets if iou(target.box, found[:, :4]).max(initial=0) < _SAME)
+
+
+def _have_merged(before: np.ndarray, after: np.ndarray) -> bool:
+    """Whether two boxes have given way to a single one."""
+    overlaps = iou(before, after)
+    if not overlaps.size:
+        return False
+    successor = np.where(overlaps.max(axis=1) > _SAME, overlaps.argmax(axis=1), np.nan)
+    return bool(np.triu(successor[:, None] == successor[None], 1).any())
 
 
 def through(
@@ -105,8 +136,7 @@ def through(
     def release() -> Iterator[tuple[Tag, Picture, Found]]:
         targets, completed = state.targets, []
         for tag, picture, found in reversed(held):
-            targets = _follow(targets, picture)
-            targets = tuple(one for one in targets if iou(one.box, found[:, :4]).max(initial=0) < 0.2)
+            targets = _apart(_follow(targets, picture), found)
             completed.append((tag, picture, np.vstack([found, _found(targets)])))
         held.clear()
         return reversed(completed)

@@ -2,7 +2,7 @@
 
 There are two stages. A hidden Markov model on the circle chooses a path for each angle, which mends flips and jitter.
 Its own posterior is far too sure, since frames repeat each other's errors. So the density and the confidences are
-averages of the frames' own, each turned to where the path has gone since.
+averages of the frames' own, each turned to where the path has gone since. Only a turn of the object adds confidence.
 """
 
 from collections.abc import Sequence
@@ -21,6 +21,8 @@ TURN_DEG_PER_S = 175.0
 JUMPS_PER_S, LAPSES_PER_S, LAPSE_S = 0.025, 0.25, 0.28
 # A frame's share of the averages falls by e in this time.
 MEMORY_S = 0.15
+# Frames whose views spread over this angle err apart, and are worth up to this many independent ones.
+FRESH_VIEW_DEG, INDEPENDENT_VIEWS = 15.0, 2.5
 # Frames this far apart say nothing of each other.
 INDEPENDENT_S = 1.0
 # A frame whose own answer is further from the path dissents.
@@ -60,6 +62,8 @@ class Pool(NamedTuple):
     # For each angle, the weight of the frames that agree, and their offsets from the path.
     agreeing: Float[np.ndarray, " 3"]
     offsets_deg: Float[np.ndarray, " 3"]
+    # The path's azimuth in the frames that agree, as unit vectors. They cancel as far as the object has turned.
+    facing: complex
 
     def plus(self, other: "Pool", share: float) -> "Pool":
         return Pool(*(own + share * theirs for own, theirs in zip(self, other, strict=True)))
@@ -161,6 +165,7 @@ def _contribution(view: View, path_deg: np.ndarray, symmetry: int) -> Pool:
         weight * np.outer([agrees[0], not agrees[0]], np.roll(view.density, -round(path_deg[0]))),
         weight * agrees,
         weight * agrees * offsets_deg,
+        weight * agrees[0] * np.exp(1j * np.deg2rad(symmetry * path_deg[0])),
     )
 
 
@@ -178,4 +183,12 @@ def _answer(view: View, path_deg: np.ndarray, pool: Pool) -> View:
     density = agreed + dissent * min(1.0, 0.8 * agreed.max() / (np.ptp(dissent) + 1e-30))
     density = np.roll(density / density.sum(), round(path_deg[0])).astype(np.float32)
     known_deg = np.where(np.isnan(view.angles_deg), np.nan, angles_deg)
-    return View(view.time_s, density, known_deg, pool.confidences / pool.weight)
+    return View(view.time_s, density, known_deg, _confidences(pool))
+
+
+def _confidences(pool: Pool) -> np.ndarray:
+    """The frames' mean, raised only as far as they agree from different sides of the object."""
+    confidences = pool.confidences / pool.weight
+    variance = 2 * (1 - abs(pool.facing) / pool.agreeing[0]) / np.deg2rad(FRESH_VIEW_DEG) ** 2
+    views = 1 + (INDEPENDENT_VIEWS - 1) * (1 - np.exp(-max(variance, 0.0)))
+    return confidences * (1 - max(1 - confidences[0], 0.0) ** views) / max(confidences[0], 1e-9)

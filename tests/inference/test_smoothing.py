@@ -61,7 +61,7 @@ def test_lone_flips_vanish_while_the_object_turns_through_zero(speed, play):
     assert worst_error(jaxpose.smooth(bumps(seen)), truth) <= 1 + abs(speed) / 2
     result = play([row(azimuth) for azimuth in seen])
     assert circle.distance(result.azimuth, truth).max() <= 1 + abs(speed) / 2
-    assert result.confidence[21] < 0.8 < result.confidence[15]
+    assert result.confidence[21] < result.confidence[15] - 0.04
     assert circle.distance(result.runner_up[21], seen[21]) < 10
 
 
@@ -83,6 +83,12 @@ def test_a_parked_car_keeps_its_answer_and_its_confidence(play):
     result = play([row(35.4, 0.43, 20, elevation=12.0, roll=-3.0, rotation_confidence=0.3) for _ in range(30)])
     np.testing.assert_allclose([result.confidence, result.rotation_confidence], [[0.43] * 30, [0.3] * 30], atol=1e-3)
     np.testing.assert_allclose(np.c_[result.azimuth, result.elevation, result.roll], [[35.4, 12, -3]] * 30, atol=0.05)
+
+
+def test_only_agreement_from_different_sides_raises_confidence(play):
+    jitter = np.random.default_rng(0).normal(0, 3, 30)
+    assert play([row(35 + error, 0.6, 15) for error in jitter]).confidence.max() < 0.62
+    assert 0.7 < play([row(5 * index, 0.6, 15) for index in range(30)]).confidence[15] < 0.92
 
 
 def test_frames_far_apart_are_independent(play):

@@ -84,6 +84,7 @@ def test_each_object_keeps_one_number_and_every_box_is_on_an_object(scene, watch
     numbers = set()
     for objects, rows in zip(SCENES[scene], watch(list(map(paint, SCENES[scene])), category="toy"), strict=True):
         boxes = [box(placed) for placed in objects]
+        assert rows and iou([row.box for row in rows], boxes).max(axis=1).min() > 0.85
         if len(boxes) == 1 or abs(boxes[0][0] - boxes[1][0]) > SIZE[0] + 4:
             assert len(rows) == len(objects)
             for row, overlaps in zip(rows, iou([row.box for row in rows], boxes), strict=True):
