@@ -16,14 +16,15 @@ _ALWAYS = ("image", "azimuth", "instance", "convention")
 def write(samples: Sequence[Sample], path: Path) -> None:
     """A column that no sample fills is left out."""
     folder = path.parent.resolve()
-    records = [_record(sample, folder) for sample in samples]
+    records = [record(sample, folder) for sample in samples]
     columns = [name for name in records[0] if name in _ALWAYS or any(row[name] is not None for row in records)]
-    lines = [columns, *([record[name] for name in columns] for record in records)]
+    lines = [columns, *([row[name] for name in columns] for row in records)]
     with replacing(path) as draft:
         draft.write_bytes("".join(map(csv_line, lines)).encode(errors="surrogateescape"))
 
 
-def _record(sample: Sample, folder: Path) -> dict[str, Any]:
+def record(sample: Sample, folder: Path) -> dict[str, Any]:
+    """A sample's cells by column, for a table in this resolved folder. An empty cell is None."""
     return {
         "image": path_cell(file_of(sample), folder),
         "frame": sample.image.index if isinstance(sample.image, VideoFrame) else None,

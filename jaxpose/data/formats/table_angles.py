@@ -66,6 +66,8 @@ def _read_azimuths(sheet: Sheet, rows: Rows, path: Path, reading: Reading) -> tu
             views[origin] = azimuth
         elif not text and cells.get("status", "").casefold().replace(" ", "_") in ("no_object", "error"):
             reading.left_out["rows that predict gave no angle"] += 1
+        elif not text and "labelstatus" in cells:
+            reading.left_out["rows that were skipped or are not labelled yet"] += 1
         elif not text and reading.background:
             angles[origin] = Angles()
         else:

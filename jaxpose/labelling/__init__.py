@@ -1,0 +1,1 @@
+"""The page of `jaxpose label`: a person confirms or corrects a model's suggestions, and a table keeps them."""

@@ -1,0 +1,97 @@
+"""The page's head: the ridge regression of `fit` on what a model gets wrong, with no copies and no search."""
+
+from collections.abc import Sequence
+from typing import NamedTuple, cast
+
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+from jaxpose.evaluation import metrics
+from jaxpose.geometry import circle, maximiser
+from jaxpose.inference import answers
+from jaxpose.labelling import ordering
+from jaxpose.methods.linear import Bumps
+from jaxpose.methods.parts import Evidence, Head, Prior, Stored
+from jaxpose.methods.solving import LinearLearner
+from jaxpose.model.fitted import Model
+from jaxpose.records.labels import Labels
+from jaxpose.records.samples import Sample
+from jaxpose.training import alignment, calibration, selection
+from jaxpose.training.store import FeatureStore
+
+# What `fit` uses unless labels enough speak for another.
+STRENGTH = 0.3
+
+
+class View(NamedTuple):
+    """A suggestion, to the degree."""
+
+    # Azimuth, elevation and roll. Those that the model has not learned are NaN.
+    angles_deg: Float[Array, " 3"]
+    rival_deg: Float[Array, ""]
+    density: Float[Array, " 360"]
+    # The azimuth's own score, before it is made a density.
+    scores: Float[Array, " 360"]
+
+
+def _view(head: Head, calibrated: answers.Calibration, outputs: Array, summary: Array) -> View:
+    """The grid alone, since the maximiser would take seconds to compile and a label needs no more."""
+    sharpness, turns = (
+        answers.doubt(head, calibrated, Evidence(outputs, summary)).sharpness,
+        circle.Circle(head.symmetry),
+    )
+    grid, degrees = turns.grid(), jnp.asarray(circle.GRID_DEG)
+    log_density = head.azimuth_log_density(outputs, sharpness)
+    values = log_density(jnp.asarray(grid.points))
+    best = jnp.asarray(grid.points)[jnp.argmax(values)]
+    tilts = jnp.where(np.array(head.learned), head.space.angles(head.lift(outputs, best[None])[0]), jnp.nan)
+    rival = maximiser.rival(turns, grid, values, best)
+    return View(tilts.at[0].set(best), rival, jnp.exp(log_density(degrees)), head.score(outputs, degrees))
+
+
+def labels_of(samples: Sequence[Sample]) -> Labels:
+    """For the first rows of a `Fitting`."""
+    known = np.array([(s.azimuth_deg, s.elevation_deg, s.roll_deg, s.spread_deg) for s in samples], float).reshape(
+        -1, 4
+    )
+    return Labels(np.arange(len(known)), known[:, :3], known[:, 3], np.full(len(known), -1))
+
+
+class Fitting:
+    """Objects' features, a row each, and what labels for some of the rows say of the others."""
+
+    def __init__(self, model: Model, stored: Sequence[Stored]) -> None:
+        self.model, self.head = model, cast(Bumps, model.method.head)
+        self.outputs, self.summaries = np.array([s.inherited for s in stored]), np.array([s.summary for s in stored])
+        store = FeatureStore(stored[0].features, len(stored))
+        for one in stored:
+            store.append(one.features)
+        self.learner = LinearLearner(self.head, model.params, store, Prior(model.params.head, self.outputs))
+
+    def align(self, train: Labels) -> float:
+        """Turn the model's answers to the labels' zero, and return that turn."""
+        offset_deg = alignment.find_offset(self._views(self.outputs[train.rows], train.rows).scores, train.azimuth_deg)
+        if offset_deg:
+            turned = self.outputs @ self.head.translation(self.head, offset_deg)
+            # Only outputs are asked of the learner, so the prior's head need not turn with them.
+            self.learner.prior = Prior(self.model.params.head, turned)
+        return offset_deg
+
+    def views(self, train: Labels, rows: np.ndarray) -> View:
+        outputs = np.add(*self.learner.held_out(train, rows, STRENGTH)) if len(train.rows) else self.outputs[rows]
+        return self._views(outputs, rows)
+
+    def held_out_errors_deg(self, train: Labels, fold: np.ndarray) -> np.ndarray:
+        """For labels of the first rows."""
+        held = selection.cross_validate(self.learner, train, fold, np.ones(len(fold), bool), STRENGTH)
+        answers_deg = self._views(held.own + held.inherited, held.rows).angles_deg[np.argsort(held.rows), 0]
+        return metrics.errors(answers_deg, train.azimuth_deg, symmetry=self.head.symmetry, spread_deg=train.spread_deg)
+
+    def order(self, known: np.ndarray, rows: np.ndarray, densities: np.ndarray, count: int) -> list[int]:
+        """The `count` most useful of these rows, once the `known` ones have labels."""
+        doubt = ordering.doubts(densities, self.head.symmetry)
+        return [int(rows[index]) for index in ordering.choose(self.outputs[known], self.outputs[rows], doubt, count)]
+
+    def _views(self, outputs: np.ndarray, rows: np.ndarray) -> View:
+        return cast(View, calibration.each(_view, self.head, (self.model.calibration,), outputs, self.summaries[rows]))
