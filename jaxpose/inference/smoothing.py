@@ -20,9 +20,9 @@ TURN_DEG_PER_S = 175.0
 # How often the object jumps to any angle, and how often and for how long the model takes front for back.
 JUMPS_PER_S, LAPSES_PER_S, LAPSE_S = 0.025, 0.25, 0.28
 # A frame's share of the averages falls by e in this time.
-MEMORY_S = 0.15
+MEMORY_S = 0.3
 # Frames whose views spread over this angle err apart, and are worth up to this many independent ones.
-FRESH_VIEW_DEG, INDEPENDENT_VIEWS = 15.0, 2.5
+FRESH_VIEW_DEG, INDEPENDENT_VIEWS = 15.0, 2.0
 # Frames this far apart say nothing of each other.
 INDEPENDENT_S = 1.0
 # A frame whose own answer is further from the path dissents.

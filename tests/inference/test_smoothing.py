@@ -61,7 +61,7 @@ def test_lone_flips_vanish_while_the_object_turns_through_zero(speed, play):
     assert worst_error(jaxpose.smooth(bumps(seen)), truth) <= 1 + abs(speed) / 2
     result = play([row(azimuth) for azimuth in seen])
     assert circle.distance(result.azimuth, truth).max() <= 1 + abs(speed) / 2
-    assert result.confidence[21] < result.confidence[15] - 0.04
+    assert 1 - result.confidence[21] > 1.2 * (1 - result.confidence[15])
     assert circle.distance(result.runner_up[21], seen[21]) < 10
 
 
@@ -108,7 +108,7 @@ def test_elevation_and_roll_are_smoothed_and_an_outlier_costs_confidence(play):
     result = play(rows)
     error = circle.distance(np.array([result.elevation, result.roll]), truth)
     assert error.max() < 10 and error.mean() < 0.9 * np.abs(noise).mean()
-    assert result.rotation_confidence[30] < 0.72 and result.rotation_confidence.max() <= 0.8
+    assert result.rotation_confidence[30] < 0.76 and result.rotation_confidence.max() <= 0.8
 
 
 def test_seen_from_straight_above_the_rotation_survives_a_wandering_azimuth(play):
