@@ -12,7 +12,7 @@ from jaxpose.geometry import circle, maximiser
 from jaxpose.inference import answers
 from jaxpose.labelling import ordering
 from jaxpose.methods.linear import Bumps
-from jaxpose.methods.parts import Evidence, Head, Prior, Stored
+from jaxpose.methods.parts import Head, Prior, Stored
 from jaxpose.methods.solving import LinearLearner
 from jaxpose.model.fitted import Model
 from jaxpose.records.labels import Labels
@@ -35,12 +35,11 @@ class View(NamedTuple):
     scores: Float[Array, " 360"]
 
 
-def _view(head: Head, calibrated: answers.Calibration, outputs: Array, summary: Array) -> View:
+def _view(head: Head, calibrated: answers.Calibration, outputs: Array) -> View:
     """The grid alone, since the maximiser would take seconds to compile and a label needs no more."""
-    sharpness, turns = (
-        answers.doubt(head, calibrated, Evidence(outputs, summary)).sharpness,
-        circle.Circle(head.symmetry),
-    )
+    # A refitted head knows other crops than its model did, so each crop counts as being at a usual distance from them.
+    distances = jnp.exp(jnp.mean(jnp.asarray(calibrated.cue_range), axis=0)[2:])
+    sharpness, turns = answers.doubt_at(head, calibrated, outputs, distances).sharpness, circle.Circle(head.symmetry)
     grid, degrees = turns.grid(), jnp.asarray(circle.GRID_DEG)
     log_density = head.azimuth_log_density(outputs, sharpness)
     values = log_density(jnp.asarray(grid.points))
@@ -63,7 +62,7 @@ class Fitting:
 
     def __init__(self, model: Model, stored: Sequence[Stored]) -> None:
         self.model, self.head = model, cast(Bumps, model.method.head)
-        self.outputs, self.summaries = np.array([s.inherited for s in stored]), np.array([s.summary for s in stored])
+        self.outputs = np.array([one.inherited for one in stored])
         store = FeatureStore(stored[0].features, len(stored))
         for one in stored:
             store.append(one.features)
@@ -71,7 +70,7 @@ class Fitting:
 
     def align(self, train: Labels) -> float:
         """Turn the model's answers to the labels' zero, and return that turn."""
-        offset_deg = alignment.find_offset(self._views(self.outputs[train.rows], train.rows).scores, train.azimuth_deg)
+        offset_deg = alignment.find_offset(self._views(self.outputs[train.rows]).scores, train.azimuth_deg)
         if offset_deg:
             turned = self.outputs @ self.head.translation(self.head, offset_deg)
             # Only outputs are asked of the learner, so the prior's head need not turn with them.
@@ -80,12 +79,12 @@ class Fitting:
 
     def views(self, train: Labels, rows: np.ndarray) -> View:
         outputs = np.add(*self.learner.held_out(train, rows, STRENGTH)) if len(train.rows) else self.outputs[rows]
-        return self._views(outputs, rows)
+        return self._views(outputs)
 
     def held_out_errors_deg(self, train: Labels, fold: np.ndarray) -> np.ndarray:
         """For labels of the first rows."""
         held = selection.cross_validate(self.learner, train, fold, np.ones(len(fold), bool), STRENGTH)
-        answers_deg = self._views(held.own + held.inherited, held.rows).angles_deg[np.argsort(held.rows), 0]
+        answers_deg = self._views(held.own + held.inherited).angles_deg[np.argsort(held.rows), 0]
         return metrics.errors(answers_deg, train.azimuth_deg, symmetry=self.head.symmetry, spread_deg=train.spread_deg)
 
     def order(self, known: np.ndarray, rows: np.ndarray, densities: np.ndarray, count: int) -> list[int]:
@@ -93,5 +92,5 @@ class Fitting:
         doubt = ordering.doubts(densities, self.head.symmetry)
         return [int(rows[index]) for index in ordering.choose(self.outputs[known], self.outputs[rows], doubt, count)]
 
-    def _views(self, outputs: np.ndarray, rows: np.ndarray) -> View:
-        return cast(View, calibration.each(_view, self.head, (self.model.calibration,), outputs, self.summaries[rows]))
+    def _views(self, outputs: np.ndarray) -> View:
+        return cast(View, calibration.each(_view, self.head, (self.model.calibration,), outputs))
