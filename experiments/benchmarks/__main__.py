@@ -8,7 +8,7 @@ import jax
 
 from experiments.benchmarks import harness
 
-NAMES = ("network", "angles", "photos", "start", "fisher", "gmm", "svm", "affinity")
+NAMES = ("network", "angles", "tilt", "photos", "start", "fisher", "gmm", "svm", "affinity")
 
 
 def main() -> None:

@@ -137,7 +137,7 @@ def test_calibration_recovers_a_noise_that_the_cues_tell():
         evidence = Evidence(outputs[[width.argmin(), width.argmax()]], np.zeros((2, 1)))
         return jax.jit(jax.vmap(lambda one: answers.answer(head, fitted, one).confidence))(evidence)
 
-    # The shares of two Gaussians within 15 degrees.
-    np.testing.assert_allclose(stated(truth, 0.0), [0.988, 0.547], atol=0.04)
+    shares = [np.mean(circle.distance(answer, truth)[width == one] <= 15) for one in (6, 20)]
+    np.testing.assert_allclose(stated(truth, 0.0), shares, atol=0.02)
     # Labels that are only good to 45 degrees cannot vouch for 15.
     assert stated(metrics.round_to_grid(truth, 90), 45.0).max() < 0.4
