@@ -45,7 +45,11 @@ def _read(data: Path, table: str) -> list[jaxpose.Sample]:
 def wrap(weights: Path, samples: list[jaxpose.Sample]) -> jaxpose.Model:
     """A model whose head passes on the trained readout's beliefs, calibrated on the samples."""
     rows, columns = training.GRID
-    framing = {"context": training.CONTEXT, "keep_shape": training.KEEP_SHAPE, "aspect": round(columns / rows, 2)}
+    framing = {
+        "context": training.FRAMING.context,
+        "keep_shape": training.FRAMING.keep_shape,
+        "aspect": round(columns / rows, 2),
+    }
     method = methods.configure(
         "vit", {"patches": rows * columns, "cells": 0, "tilt": "both", "mirror": "on", **framing}
     )

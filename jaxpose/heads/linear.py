@@ -12,6 +12,10 @@ class LinearHead(nnx.Module):
     def __init__(self, kernel: ArrayLike, bias: ArrayLike) -> None:
         self.kernel, self.bias = nnx.Param(kernel), nnx.Param(bias)
 
+    @property
+    def inputs(self) -> int:
+        return jnp.shape(self.kernel.get_value())[0]
+
     def __call__(self, features: Float[ArrayLike, " d"]) -> Float[Array, " outputs"]:
         return jnp.dot(jnp.asarray(features, jnp.float32), self.kernel[...], precision="highest") + self.bias[...]
 

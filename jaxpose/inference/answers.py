@@ -97,7 +97,7 @@ def doubt_at(
     return Doubt(clipped, jnp.exp(jnp.sum(calibration.sharpness * clipped, axis=1)), jnp.asarray(known))
 
 
-def labelled_side(head: Head, gaps: Gaps, outputs: Array, share: Array, distances: Array) -> Float[Array, ""]:
+def labelled_side(head: Head, gaps: Gaps, outputs: Array, share: ArrayLike, distances: Array) -> Float[Array, ""]:
     """The log odds that the answer is not a labelled side mistaken for an unlabelled one, which has this `share`."""
     # Crops of an unlabelled side lie about `GAP_DEVIATIONS` farther from the training crops than held-out ones do.
     mean, deviation = jnp.asarray(gaps.usual)

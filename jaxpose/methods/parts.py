@@ -285,7 +285,7 @@ class Training(Part):
     def stored(self, method: "Method", params: Params, inputs: PyTree) -> Stored:
         """Pure. `params.head` is that of the model to start from, whose features come last among the new ones."""
         features, summary = method.encoder.encode(params, inputs)
-        inherited = params.head(features[-params.head.kernel.shape[0] :]) if params.head else jnp.zeros(0)
+        inherited = params.head(features[-params.head.inputs :]) if params.head else jnp.zeros(0)
         return Stored(method.encoder.stored(features), summary, inherited)
 
     def learner(

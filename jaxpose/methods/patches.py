@@ -92,7 +92,7 @@ class Patches(Encoder):
 
     def fit(self, params: Params, draw: Callable[[int], np.ndarray], key: Array) -> PatchParams:
         own = params.encoder or PatchParams({})
-        if params.head and params.head.kernel.shape[0] > BELIEFS * bool(own.readout):
+        if params.head and params.head.inputs > BELIEFS * bool(own.readout):
             # The head to start from reads these very cells.
             return own
         compiled = functools.partial(

@@ -2,7 +2,7 @@
 
 import functools
 from collections.abc import Iterator, Sequence
-from typing import Protocol
+from typing import ClassVar, Protocol
 
 import numpy as np
 
@@ -18,11 +18,8 @@ STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
 class Solvable(Protocol):
-    @property
-    def solve(self) -> Solver: ...
-
-    @property
-    def weights(self) -> type[LinearHead]: ...
+    solve: ClassVar[Solver]
+    weights: ClassVar[type[LinearHead]]
 
     @property
     def strength(self) -> float | None: ...
@@ -57,7 +54,7 @@ class LinearLearner(Learner):
         coefficients, converged = np.zeros_like(targets), True
         for known, columns, strength in _problems(targets, strengths):
             wanted, gram = targets[np.ix_(known, columns)], self.gram[rows[known]][:, rows[known]]
-            part, solved = dual.solve_block(self.head.solve, gram, wanted, np.zeros_like(wanted), strength)
+            part, solved = dual.solve_block(type(self.head).solve, gram, wanted, np.zeros_like(wanted), strength)
             coefficients[np.ix_(known, columns)], converged = part, converged and solved
         return coefficients, converged
 
@@ -72,7 +69,7 @@ class LinearLearner(Learner):
                 for known, columns, strength in _problems(targets, strengths):
                     wanted = targets[np.ix_(known, columns)]
                     kernel[:, columns], bias[columns], solved = dual.solve_streamed(
-                        self.head.solve, self.design, rows[known], wanted, strength, on_block=advance
+                        type(self.head).solve, self.design, rows[known], wanted, strength, on_block=advance
                     )
                     converged = converged and solved
         if not converged:
@@ -85,7 +82,7 @@ class LinearLearner(Learner):
             targets = targets - trusts[None] * self.prior.outputs[train.rows]
         kernel, bias = self._weights(train.rows, targets, np.broadcast_to(strengths, targets.shape[1]))
         if self.prior:
-            kernel[-self.prior.head.kernel.shape[0] :] += trusts[None] * np.asarray(self.prior.head.kernel[...])
+            kernel[-self.prior.head.inputs :] += trusts[None] * np.asarray(self.prior.head.kernel[...])
             bias += trusts * np.asarray(self.prior.head.bias[...])
         return self.params._replace(head=self.head.weights(kernel * smoothing[None], bias * smoothing))
 

@@ -126,7 +126,7 @@ class _TuningLearner(Learner):
         kernel = np.zeros((*jax.eval_shape(encoder.describe, self.params.encoder, trunk).shape, outputs), np.float32)
         if self.prior is None:
             return LinearHead(kernel, np.zeros(outputs, np.float32))
-        kernel[-self.prior.head.kernel.shape[0] :] = self.prior.head.kernel[...]
+        kernel[-self.prior.head.inputs :] = self.prior.head.kernel[...]
         return LinearHead(kernel, self.prior.head.bias[...])
 
     def fit(self, train: Labels, choices: Sequence[Choice]) -> Params:

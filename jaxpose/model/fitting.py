@@ -109,9 +109,9 @@ def _tilt(samples: Sequence[Sample]) -> str | None:
     return "both" if len(names) == 2 else next(iter(names), None)
 
 
-def _as_learned(samples: Sequence[Sample], head: Head) -> Sequence[Sample]:
+def _as_learned(samples: Sequence[Sample], head: Head) -> list[Sample]:
     """A density over rotations needs all three angles. One that is never answered stands at 0."""
     if len(head.axes) == 1 or all(head.learned):
-        return samples
+        return list(samples)
     level: dict[str, Any] = {"roll_deg" if head.learned[1] else "elevation_deg": 0.0}
     return [dataclasses.replace(sample, **level) for sample in samples]

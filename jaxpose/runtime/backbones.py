@@ -23,7 +23,10 @@ def record(source: str, arrays: Mapping[str, np.ndarray]) -> Backbone:
 
 def find(backbone: Backbone, model_file: Path) -> str:
     """The source of a model's network."""
-    if backbone.revision is not None:
+    # Format 1 did not say whether a name was a folder's or the hub's.
+    if backbone.revision is not None and not (
+        backbone.revision == "main" and (model_file.parent / backbone.id).exists()
+    ):
         return weights.at(backbone.id, backbone.revision)
     remembered = caches.load("backbones", backbone.checksum)
     places = (

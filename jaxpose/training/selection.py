@@ -38,7 +38,7 @@ class HeldOut(NamedTuple):
 
 def cross_validate(learner: Learner, train: Labels, fold: np.ndarray, asked: np.ndarray, strength: float) -> HeldOut:
     """`fold` and `asked` have an entry a copy. A learner that is costly to fit answers for one fold only."""
-    parts = []
+    parts: list[HeldOut] = []
     for held in np.unique(fold[asked]):
         rows, others = np.flatnonzero(asked & (fold == held)), train.select(fold[train.rows] != held)
         if len(others.rows) and (learner.cheap or not parts):

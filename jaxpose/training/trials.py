@@ -50,7 +50,7 @@ def _gaps(search: Search, train: Labels, usual: np.ndarray) -> tuple[Gaps, np.nd
     if prior is None:
         return Gaps(unlabelled, np.zeros(0, np.float32), share, usual, odds), np.full(len(search.fold), share)
     # Outputs are expected bumps, so the expected value of anything that bumps add up to is linear in them.
-    bumps = circular.targets(circle.GRID_DEG * head.symmetry)
+    bumps = np.asarray(circular.targets(circle.GRID_DEG * head.symmetry))
     probe = np.linalg.solve(bumps.T @ bumps + 1e-3 * np.eye(bumps.shape[1]), bumps.T @ unlabelled).astype(np.float32)
     kernel, bias, outputs = (
         np.asarray(x)[..., : len(probe)] @ probe for x in (prior.head.kernel[...], prior.head.bias[...], prior.outputs)

@@ -118,13 +118,12 @@ def test_ready_models_are_small_and_state_their_terms(name):
 
 
 @pytest.mark.parametrize("path", sorted(Path(__file__).parent.glob("released/*/*.safetensors")), ids=lambda p: p.stem)
-def test_released_files_still_give_their_answers(path, monkeypatch, tmp_path):
-    monkeypatch.chdir(path.parent)
-    azimuth, confidence, runner_up, peak = json.loads(Path("answers.json").read_text())[path.stem]
+def test_released_files_still_give_their_answers(path, tmp_path):
+    azimuth, confidence, runner_up, peak = json.loads((path.parent / "answers.json").read_text())[path.stem]
     model = jaxpose.load(path)
     model.save(tmp_path / "again.safetensors")
     assert describe(path)["format_version"] == 1 and jaxpose.load(tmp_path / "again.safetensors").info == model.info
-    result = model.predict("car.png")
+    result = model.predict(path.parent / "car.png")
     assert result.azimuth[0] == pytest.approx(azimuth, abs=0.5) and result.runner_up[0] == pytest.approx(
         runner_up, abs=1
     )
