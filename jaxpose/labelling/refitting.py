@@ -70,7 +70,8 @@ class Fitting:
 
     def align(self, train: Labels) -> float:
         """Turn the model's answers to the labels' zero, and return that turn."""
-        offset_deg = alignment.find_offset(self._views(self.outputs[train.rows]).scores, train.azimuth_deg)
+        scores = np.asarray(self._views(self.outputs[train.rows]).scores)
+        offset_deg = alignment.find_offset(scores, train.azimuth_deg)
         if offset_deg:
             turned = self.outputs @ self.head.translation(self.head, offset_deg)
             # Only outputs are asked of the learner, so the prior's head need not turn with them.

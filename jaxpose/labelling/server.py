@@ -88,7 +88,13 @@ class _Revisit(_Action):
         session.revisit()
 
 
-_ACTIONS = {"confirm": _Confirm, "skip": _Skip, "box": _Box, "undo": _Undo, "revisit": _Revisit}
+_ACTIONS: dict[str, type[_Action]] = {
+    "confirm": _Confirm,
+    "skip": _Skip,
+    "box": _Box,
+    "undo": _Undo,
+    "revisit": _Revisit,
+}
 
 
 async def _only_our_page(request: Request, call_next: RequestResponseEndpoint) -> Response:

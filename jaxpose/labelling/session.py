@@ -19,6 +19,11 @@ from jaxpose.labelling.table import SKIPPED, LabelTable, Row
 from jaxpose.methods.parts import Stored
 from jaxpose.records.samples import Box, Sample, VideoFrame
 
+# What a source or another object says of a pose is no label.
+_UNCONFIRMED: dict[str, Any] = dict.fromkeys(("azimuth_deg", "elevation_deg", "roll_deg", "score")) | {
+    "spread_deg": 0.0
+}
+
 
 class OutOfDateError(Exception):
     """A request is about an object that is no longer shown, as from a second tab or an earlier run."""
@@ -56,7 +61,7 @@ def gather(samples: Iterable[Sample], rows: Sequence[Row], category: str | None)
     given, written = defaultdict[object, list[Sample]](list), defaultdict[object, list[Row]](list)
     for sample in samples:
         if all(sample.box != other.box for other in given[_picture(sample)]):
-            given[_picture(sample)].append(replace(sample, category=sample.category or category))
+            given[_picture(sample)].append(replace(sample, **_UNCONFIRMED, category=sample.category or category))
     for row in rows:
         if not (category and row.sample.category) or row.sample.category.casefold() == category.casefold():
             written[_picture(row.sample)].append(row)
@@ -114,7 +119,7 @@ class Session:
 
     def add_beside(self, item: Item, box: Box) -> Item:
         """Another object in the same picture."""
-        sample = replace(item.sample, box=box, azimuth_deg=None, elevation_deg=None, roll_deg=None, track=None)
+        sample = replace(item.sample, **_UNCONFIRMED, box=box, track=None)
         added = Item(sample, siblings=item.siblings, size=item.size)
         self.by_id[added.id] = added
         item.siblings.append(added)

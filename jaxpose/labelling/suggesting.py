@@ -77,7 +77,7 @@ class Suggester:
             return Advice([], [], errors_deg, offset_deg)
         rows = count + np.arange(len(waiting))
         views = fitting.views(train, rows)
-        order = fitting.order(np.arange(count + taken), rows[taken:], views.density[taken:], ORDER_AHEAD)
+        order = fitting.order(np.arange(count + taken), rows[taken:], np.asarray(views.density[taken:]), ORDER_AHEAD)
         return Advice(batching.unstack(views), [row - count for row in order], errors_deg, offset_deg)
 
 

@@ -126,7 +126,8 @@ class LabelTable:
             places.append(place := len(records) if row.place is None else row.place)
             cells = [] if row.place is None else list(records[place])
             for key, (name, cell) in self._changes(row).items():
-                if cell and key not in columns:
+                # The status column tells `fit` that a row with no angle is unfinished, and no mistake.
+                if (cell or name == STATUS) and key not in columns:
                     # Cells beyond the header have no heading, and must not come to lie under a new one.
                     for names, new in ((columns, key), (header, name)):
                         names += [""] * (max(map(len, self._records)) - len(names)) + [new]

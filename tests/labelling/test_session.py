@@ -3,11 +3,11 @@ import os
 
 import pytest
 
-from jaxpose import InputError
+from jaxpose import InputError, Sample
 from jaxpose.data.convention import Convention
 from jaxpose.data.sources import read_labelled
 from jaxpose.labelling import assistant
-from jaxpose.labelling.session import OutOfDateError
+from jaxpose.labelling.session import OutOfDateError, gather
 from jaxpose.labelling.state import describe
 from jaxpose.runtime.outputs import check_outputs
 
@@ -89,6 +89,21 @@ def test_a_users_table_keeps_its_title_rows_columns_and_style(desk):
         "photos/c.jpg;;5;6;70;80;;jaxpose;skipped",
         "",
     ]
+
+
+def test_a_box_alone_leaves_a_users_table_fit_to_read(desk):
+    desk.add("a.jpg", "b.jpg")
+    desk.out.write_text("image,azimuth\nphotos/a.jpg,30\n")
+    session, _ = desk.start()
+    session.set_box(session.shown[0].id, (5, 6, 70, 80), is_new=False)
+    assert desk.rows("azimuth", "x1") == [("30", ""), ("", "5")]
+    assert [sample.azimuth_deg for sample in read_labelled(desk.out)] == [30]
+
+
+def test_angles_that_come_with_the_photos_are_no_labels(desk):
+    desk.add("a.jpg")
+    samples = [Sample(desk.photos / "a.jpg", 90.0, (left, 0, left + 50, 50), spread_deg=45) for left in (0, 60)]
+    assert [item.sample.azimuth_deg for item in gather(samples, [], None) if item.waits] == [None, None]
 
 
 def test_a_list_of_pictures_is_filled_in_where_it_stands(desk):
