@@ -76,6 +76,9 @@ class Answer(NamedTuple):
     rotation_confidence: Float[Array, ""]
 
 
+jax.export.register_namedtuple_serialization(Answer, serialized_name="jaxpose.Answer")
+
+
 class Doubt(NamedTuple):
     cues: Float[Array, "angles cues"]
     sharpness: Float[Array, " angles"]

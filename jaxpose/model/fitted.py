@@ -19,7 +19,7 @@ from jaxpose.data import box_rules, crops
 from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_sources
 from jaxpose.geometry import circle
-from jaxpose.inference import answers, prediction
+from jaxpose.inference import answers, export, prediction
 from jaxpose.inference.answers import Answer, Calibration, Gaps, Memory
 from jaxpose.inference.predictor import Predictor
 from jaxpose.inference.tracking import Tracker
@@ -80,6 +80,10 @@ class Model:
         learned = {"encoder": self.params.encoder, "head": self.params.head}
         tree = {**learned, "calibration": self.calibration, "fingerprints": self.fingerprints}
         file.write(Path(path).expanduser(), tree, self.info)
+
+    def export(self, path: str | Path, *, int8: bool = False) -> None:
+        """Write one ONNX file that runs without JAX. `int8` makes it smaller, at a small cost in accuracy."""
+        export.write(self.predictor, self.info, Path(path).expanduser(), int8=int8)
 
     def seen(self, samples: Sequence[Sample]) -> int:
         """How many of the samples lie in pictures that the model was trained on."""

@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 from typer.core import TyperCommand
 
-from jaxpose.cli.commands import demo, evaluate, fit, info, inspect, label, predict
+from jaxpose.cli.commands import demo, evaluate, export, fit, info, inspect, label, predict
 
 # The commands in the order of the help, each with its examples.
 COMMANDS = {
@@ -24,6 +24,7 @@ COMMANDS = {
     evaluate.evaluate: ["evaluate chairs.safetensors test.csv --report report.html"],
     label.label: ["label photos --category chair --out labels.csv", "label objects.csv --out objects.csv"],
     inspect.inspect: ["inspect labels.csv", "inspect labels.csv --zero 90 --sense counterclockwise"],
+    export.export: ["export any --out any.onnx", "export chairs.safetensors --out chairs.onnx --int8"],
     info.info: ["info car"],
 }
 
