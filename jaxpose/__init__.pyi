@@ -1,6 +1,5 @@
 from . import generative as generative
 from .data.convention import Convention as Convention
-from .data.inspection import inspect as inspect
 from .evaluation import metrics as metrics
 from .evaluation.result import Evaluation as Evaluation
 from .geometry import circle as circle
@@ -10,6 +9,7 @@ from .model import Model as Model
 from .model import fit as fit
 from .model import load as load
 from .model.evaluating import evaluate as evaluate
+from .model.labels import inspect as inspect
 from .records.errors import InputError as InputError
 from .records.predictions import Predictions as Predictions
 from .records.samples import Sample as Sample

@@ -53,8 +53,9 @@ class DataOptions:
     unit: Annotated[str | None, _option("UNIT", "The unit of angles: degrees or radians.")] = None
     box_format: Annotated[str | None, _option("ORDER", "What a box's numbers mean: xyxy, xywh or cxcywh.")] = None
     box_unit: Annotated[str | None, _option("UNIT", "The unit of boxes: pixels or fractions.")] = None
-    start: Annotated[float | None, _option("DEGREES", "A turntable's azimuth in its first frame.")] = None
-    turn: Annotated[str | None, _option("WAY", f"How a turntable turns: {_WAYS}.")] = None
+    start: Annotated[float | None, _option("DEGREES", "A capture's azimuth in its first frame.")] = None
+    turn: Annotated[str | None, _option("WAY", f"How a capture's object turns: {_WAYS}. Optional for videos.")] = None
+    pace: Annotated[str | None, _option("PACE", "measured (the default), or even for exactly one even turn.")] = None
     vid_stride: Annotated[int | None, _option("N", "With --boxes: your detector saw every Nth frame of a video.")] = (
         None
     )

@@ -1,7 +1,9 @@
 """What is in labelled data, and everything that is wrong with it."""
 
+import functools
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import ExitStack
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +11,7 @@ import numpy as np
 
 from jaxpose.data import images, sources
 from jaxpose.data.convention import Convention
-from jaxpose.data.formats.base import Reading
+from jaxpose.data.formats.base import Pacer, Reading
 from jaxpose.data.labels import VIEW_NAMES
 from jaxpose.geometry import circle
 from jaxpose.records.samples import ImageSource, Sample
@@ -28,6 +30,8 @@ class Inspection:
     samples: list[Sample]
     problems: list[str]
     remarks: list[str]
+    # The instances whose angles were measured from their pictures.
+    captures: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         summary = (
@@ -47,24 +51,27 @@ def inspect(
     format: str | None = None,
     convention: Convention | None = None,
     training_only: bool = False,
+    pacer: Pacer | None = None,
 ) -> Inspection:
-    """Read labelled data as `fit` does, and decode every picture.
-
-    All splits are read unless one is named. With `training_only`, the samples are just those that `fit` would use.
-    """
+    """The work of `jaxpose.inspect`, which gives the `pacer`. Without one, a capture is one turn at even speed."""
     default_split = "train" if training_only else None
-    reading = Reading(True, split, default_split, category, None, format, convention or Convention())
-    with progress("Checking pictures", None) as advance:
+    reading = Reading(True, split, default_split, category, None, format, convention or Convention(), pacer=pacer)
+    with ExitStack() as stack:
+        # The bar opens with the first picture, after those of the pacer have closed.
+        bar = functools.cache(lambda: stack.enter_context(progress("Checking pictures", None)))
 
         def decode(source: ImageSource) -> tuple[int, int]:
-            advance(1)
+            bar()(1)
             return images.load_reduced(source, lambda width, height: 0.0)[1]
 
         samples = sources.gather(paths, reading, decode)
     if training_only:
         reading.left_out["objects that are marked difficult"] += sum(sample.difficult for sample in samples)
         samples = [sample for sample in samples if not sample.difficult]
-    return Inspection(samples, reading.problems, [*reading.remarks(), *_doubts(samples)])
+    if not pacer and "turntable" in reading.kinds:
+        reading.notes.append("Each capture is taken for one even turn. `jaxpose.inspect` measures it, as fit does.")
+    names = tuple(capture.name for capture in reading.captures)
+    return Inspection(samples, reading.problems, [*reading.remarks(), *_doubts(samples)], names)
 
 
 def _counts(samples: list[Sample]) -> Iterator[str]:

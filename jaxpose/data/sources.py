@@ -14,7 +14,7 @@ from PIL import Image
 from jaxpose.data import box_files, box_rules, files, formats, images, video
 from jaxpose.data.convention import Convention
 from jaxpose.data.formats import FORMATS, angle_rules, object3d, spreadsheet, table
-from jaxpose.data.formats.base import Reading
+from jaxpose.data.formats.base import Pacer, Reading
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import ImageSource, Sample, VideoFrame
 from jaxpose.runtime.progress import note
@@ -48,16 +48,18 @@ def read_labelled(
     convention: Convention | None = None,
     mixed: bool = False,
     background: bool = False,
+    pacer: Pacer | None = None,
 ) -> Labelled:
     """The labelled objects in tables, data set folders or samples, difficult ones included, with every file checked.
 
     `default_split` applies to data that have a split, and `default_category` to data that have it. With `mixed`,
     several categories need no choice. With `background`, some samples have no azimuth: those with a box are objects
-    that have no angle, and those without are pictures that hold no object of the category.
+    that have no angle, and those without are pictures that hold no object of the category. Without a
+    `pacer`, a capture is taken for one turn at even speed.
     """
     convention = convention or Convention()
     reading = Reading(True, split, default_split, category, default_category, format, convention, mixed, background)
-    return _checked(paths, reading)
+    return _checked(paths, replace(reading, pacer=pacer))
 
 
 def gather(
@@ -73,6 +75,8 @@ def gather(
                 everything.extend(formats.read(item, reading))
             else:
                 raise InputError(f"{images.name(item)} is a picture with no angle. Name a table, or pass azimuths.")
+    if reading.pacer and reading.captures:
+        everything.extend(reading.pacer(reading))
     name = ", ".join(str(item) for item in items if isinstance(item, Path)) or "The data"
     samples = [s for s in everything if not reading.background or s.box or s.azimuth_deg is not None]
     with reading.guard():
@@ -261,7 +265,7 @@ def _list_sources(sources: Any, reading: Reading) -> list[Sample]:
     if reading.format not in (None, _PICTURES, *FORMATS):
         raise InputError(f"There is no format named {reading.format}. Choose from {_PICTURES}, {', '.join(FORMATS)}.")
     if items and all(isinstance(item, Path) and not files.exists(item) for item in items):
-        raise InputError(f"{items[0]}: no such file or folder. Check the path.")
+        raise InputError(f"{items[0]!s}: no such file or folder. Check the path.")
     return list(chain.from_iterable(_list_source(item, reading) for item in items))
 
 

@@ -42,6 +42,7 @@ def evaluate(
         azimuths,
         columns={"elevations": elevations, "rolls": rolls, "boxes": boxes},
         convention=convention or recall(model.info),
+        backbone=model.method.settings.get("backbone"),
         default_split="test",
         split=split,
         category=category,

@@ -63,7 +63,7 @@ def fit(
         raise InputError(f"The seed must be from 0 to 2**32 - 1, not {seed}.")
     reading: dict[str, Any] = {"split": split, "category": category, "format": format, "convention": convention}
     columns = {"elevations": elevations, "rolls": rolls, "instances": instances, "boxes": boxes}
-    labelled = labelled_samples(data, azimuths, columns=columns, **reading)
+    labelled = labelled_samples(data, azimuths, columns=columns, backbone=settings.get("backbone"), **reading)
     samples = without_difficult(labelled)
     category = category or next((sample.category for sample in samples if sample.category), None)
     if detect:

@@ -1,25 +1,54 @@
-"""The labelled samples that `fit` and `evaluate` work on."""
+"""The labelled samples that `fit`, `evaluate` and `inspect` share, with each capture's angles measured."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Iterator, Mapping
 from typing import Any
 
-from jaxpose.data import sources
+from jaxpose.data import inspection, sources
 from jaxpose.data.convention import Convention
-from jaxpose.model.fitted import Model
+from jaxpose.data.formats.base import Reading
 from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Sample
+
+
+def _pace(reading: Reading, backbone: Any = None) -> Iterator[Sample]:
+    # Only captures need these imports.
+    from jaxpose.model import captures
+
+    return captures.label(reading, backbone)
 
 
 def labelled_samples(
-    data: Any, azimuths: Any, *, convention: Convention | None, columns: Mapping[str, Any], **reading: Any
+    data: Any,
+    azimuths: Any = None,
+    *,
+    convention: Convention | None = None,
+    columns: Mapping[str, Any] | None = None,
+    backbone: Any = None,
+    **reading: Any,
 ) -> sources.Labelled:
-    """The samples of tables and data sets, or of images with azimuths and other `columns`, difficult ones too."""
+    """The samples of tables, data sets and captures, or of images with azimuths and other `columns`."""
+    columns = columns or {}
     if azimuths is not None:
         return sources.label(data, azimuths, **columns, convention=convention)
     if given := [name for name, values in columns.items() if values is not None]:
         raise InputError(f"{given[0]}= goes with images and azimuths. In a table, give it as a column.")
-    return read(data, convention=convention, **reading)
+    pacer = functools.partial(_pace, backbone=backbone)
+    return sources.read_labelled(data, convention=convention, pacer=pacer, **reading)
 
 
-def read(data: Any, *, model: Model | None = None, backbone: Any = None, **reading: Any) -> sources.Labelled:
-    """`sources.read_labelled`, for testing a `model` or for fitting on a `backbone`."""
-    return sources.read_labelled(data, **reading)
+def inspect(
+    paths: Any,
+    *,
+    split: str | None = None,
+    category: str | None = None,
+    format: str | None = None,
+    convention: Convention | None = None,
+    training_only: bool = False,
+) -> inspection.Inspection:
+    """Read labelled data as `fit` does, and decode every picture.
+
+    All splits are read unless one is named. With `training_only`, the samples are just those that `fit` would use.
+    """
+    options: dict[str, Any] = {"split": split, "category": category, "format": format, "convention": convention}
+    return inspection.inspect(paths, **options, training_only=training_only, pacer=_pace)

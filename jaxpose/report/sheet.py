@@ -1,6 +1,6 @@
 """A sheet of crops with their labels drawn, a row for each view, on which a wrong sign or zero is plain to see."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -9,13 +9,14 @@ from PIL import Image, ImageDraw, ImageFont
 from jaxpose.data import images
 from jaxpose.data.labels import VIEW_NAMES
 from jaxpose.geometry import circle
-from jaxpose.records.samples import Sample
+from jaxpose.records.samples import Sample, VideoFrame
 from jaxpose.report import marks, overlay
 from jaxpose.runtime.outputs import replacing
 
 _COLUMNS = 8
 _TILE_WIDTH, _CROP_HEIGHT, _CAPTION_HEIGHT, _TILE_HEIGHT = 168, 126, 26, 164
 _MARGIN, _HEADING_HEIGHT, _LABEL_WIDTH = 6, 40, 120
+_MAX_PANELS, _PANELS_A_ROW, _PANEL_HEIGHT = 12, 4, 280
 _PAPER, _INK = (245, 245, 245), (20, 20, 20)
 _HEADING = "Each arrow should point the way its object faces: down is toward the camera, left is image left."
 _AXES_HEADING = (
@@ -44,9 +45,48 @@ def draw(samples: Sequence[Sample]) -> Image.Image:
     return sheet
 
 
-def save(samples: Sequence[Sample], path: Path) -> None:
+def save(samples: Sequence[Sample], path: Path, captures: Collection[str] = ()) -> None:
+    """Above the crops go the angles of each video, and of the instances named in `captures`, against time."""
+    sheet = draw(samples)
+    runs: dict[str, list[Sample]] = {}
+    for sample in samples:
+        if sample.instance and (sample.instance in captures or _time_s(sample) is not None):
+            runs.setdefault(sample.instance, []).append(sample)
+    if runs:
+        sheet = Image.fromarray(np.vstack([_plot(runs, sheet.width), np.asarray(sheet)]))
     with replacing(path) as draft:
-        draw(samples).save(draft, quality=90)
+        sheet.save(draft, quality=90)
+
+
+def _time_s(sample: Sample) -> float | None:
+    return sample.image.time_s if isinstance(sample.image, VideoFrame) else None
+
+
+def _plot(runs: dict[str, list[Sample]], width: int) -> np.ndarray:
+    """A panel for each capture. Even speed is a straight line, and a pause is level."""
+    from matplotlib.backends.backend_agg import FigureCanvasAgg
+    from matplotlib.figure import Figure
+    from matplotlib.ticker import MultipleLocator
+
+    shown = list(runs.items())[:_MAX_PANELS]
+    rows = -(-len(shown) // _PANELS_A_ROW)
+    figure = Figure((width / 100, rows * _PANEL_HEIGHT / 100), dpi=100, facecolor="#f5f5f5", layout="constrained")
+    if len(shown) < len(runs):
+        figure.suptitle(f"The first {len(shown)} of {len(runs)} captures")
+    for index, (name, run) in enumerate(shown):
+        ax = figure.add_subplot(rows, max(min(len(shown), _PANELS_A_ROW), 2), index + 1)
+        is_video = _time_s(run[0]) is not None
+        times = [_time_s(sample) or 0.0 for sample in run] if is_video else range(1, len(run) + 1)
+        ax.plot(times, np.unwrap([sample.azimuth_deg or 0.0 for sample in run], period=360), ".-", color="#d98a00")
+        ax.set(xlabel="time (s)" if is_video else "picture", ylabel="azimuth (°)")
+        ax.set_title(name.encode(errors="backslashreplace").decode()[-40:], fontsize="medium", parse_math=False)
+        ax.yaxis.set_major_locator(MultipleLocator(90))
+        ax.yaxis.set_major_formatter(lambda angle, _: f"{angle % 360:.0f}")
+        ax.grid(alpha=0.3)
+    (canvas := FigureCanvasAgg(figure)).draw()
+    return np.asarray(
+        Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB").resize((width, rows * _PANEL_HEIGHT))
+    )
 
 
 def _choose(samples: Sequence[Sample]) -> dict[str, list[int]]:

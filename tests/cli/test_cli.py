@@ -232,7 +232,7 @@ def test_inspect_never_replaces_a_file_or_adds_to_the_data(monkeypatch, tmp_path
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
     monkeypatch.chdir("cars")
     before = snapshot()
-    jaxpose("inspect . --turn clockwise")
+    jaxpose("inspect . --turn clockwise --pace even")
     assert snapshot() == before
 
 

@@ -410,7 +410,7 @@ def test_inspect_writes_a_videos_frames_and_replaces_nothing_of_the_users():
     assert "--overwrite" in run("inspect turn.mp4 --turn clockwise --out labels.csv", status=2)
     run(f"inspect {table('bad.csv', azimuth=[0, 1, 2])} --out labels.csv --overwrite", status=1)
     assert Path("labels.csv").read_text() == kept
-    run("inspect turn.mp4 --turn clockwise --out labels.csv --overwrite")
+    run("inspect turn.mp4 --turn clockwise --pace even --out labels.csv --overwrite")
     samples, expected = read_labelled("labels.csv"), read_labelled("turn.mp4", convention=Convention(turn="clockwise"))
     assert values(samples, "image") == [VideoFrame(Path("turn.mp4"), index) for index in range(16)]
     assert values(samples) == pytest.approx(values(expected), abs=0.01)

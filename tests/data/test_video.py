@@ -209,7 +209,7 @@ def test_a_turntable_video_becomes_labelled_frames(tmp_path, monkeypatch):
     record(tmp_path / "cup.mp4", 8)
     with pytest.raises(InputError, match="turn"):
         read_labelled(tmp_path / "mug.mp4")
-    monkeypatch.setattr("jaxpose.data.formats.turntable.MAX_VIEWS_PER_VIDEO", 12)
+    monkeypatch.setattr("jaxpose.data.captures.MAX_VIEWS_PER_VIDEO", 12)
     samples = read_labelled(tmp_path, convention=Convention(start=90, turn="counterclockwise"))
     expected = [(n, (90 - 45 * n) % 360) for n in range(8)] + [(n, (90 - 15 * n) % 360) for n in range(0, 24, 2)]
     assert [(number(sample.image), sample.azimuth_deg) for sample in samples] == expected

@@ -30,15 +30,16 @@ def inspect(
     check_suffix(out, "--out", (".csv",))
     outputs = [sheet := sheet or _new_sheet_path(data), *filter(None, [out])]
     check_outputs(outputs, data, overwrite)
-    from jaxpose.data import inspection, label_table
+    from jaxpose.data import label_table
     from jaxpose.data.results import file_of
+    from jaxpose.model import labels
     from jaxpose.report.sheet import save
 
-    found = inspection.inspect(data, training_only=out is not None, **reading.options())
+    found = labels.inspect(data, training_only=out is not None, **reading.options())
     check_outputs(outputs, map(file_of, found.samples), overwrite)
     print(word(str(found)))
     if found.samples:
-        save(found.samples, sheet)
+        save(found.samples, sheet, found.captures)
         note(f"Wrote {sheet}. Check that each arrow points the way its object faces.")
     if out and (found.problems or not found.samples):
         note(f"{out} is not written, since fit would refuse these data.", problem=True)

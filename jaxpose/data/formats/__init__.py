@@ -1,12 +1,11 @@
 """One reader a format. Each module has `recognises(folder)` and `read(path, reading)`, which yields samples."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from pathlib import Path
 from types import ModuleType
 
 from jaxpose.data import files, images, video
-from jaxpose.data.convention import TURN_FIELDS
+from jaxpose.data.captures import MIN_VIEWS
 from jaxpose.data.formats import (
     afw,
     epfl,
@@ -35,8 +34,6 @@ FORMATS |= {"turntable": turntable, HEAD_POSE: table}
 def read(path: Path, reading: Reading) -> Iterator[Sample]:
     """The samples of labelled data in any format."""
     reader, root = _recognise(path, reading)
-    if reader is turntable:
-        reading = replace(reading, convention=reading.convention_for(root, "turntable", TURN_FIELDS))
     return reader.read(root, reading)
 
 
@@ -59,10 +56,10 @@ def _recognise(path: Path, reading: Reading) -> tuple[ModuleType, Path]:
         raise InputError(
             f'{path}: its folders could name angles or objects. Say `format="views"` or `format="turntable"`.'
         )
-    if reader is None or (reader is turntable and not _is_said_to_turn(path, reading)):
+    if reader is None or (reader is turntable and not (_is_said_to_turn(path, reading) or _holds_videos(path))):
         raise InputError(
             f"{path}: found no labels. Name a table with the columns image and azimuth, sort the pictures into "
-            "folders named after angles or views, or name the layout with `format=NAME`. For a turntable capture, say "
+            "folders named after angles or views, or name the layout with `format=NAME`. For photos of one turn, say "
             '`Convention(turn="clockwise")` or `Convention(turn="counterclockwise")` (seen from above), and give the '
             "first frame's azimuth with `Convention(start=ANGLE)`."
         )
@@ -75,7 +72,12 @@ def _is_said_to_turn(folder: Path, reading: Reading) -> bool:
         return bool(reading.convention.turn)
     parts = {part.name.casefold() for part in files.subfolders(folder)}
     is_split = "train" in parts and not parts.isdisjoint(TEST_NAMES)
-    return is_split or not files.walk(folder, images.SUFFIXES)
+    return is_split or _holds_videos(folder)
+
+
+def _holds_videos(folder: Path) -> bool:
+    """And no pictures but a preview or two."""
+    return len(files.walk(folder, images.SUFFIXES)) < MIN_VIEWS and bool(files.walk(folder, video.SUFFIXES))
 
 
 def _find_annotated(path: Path, format: str | None) -> tuple[ModuleType, Path] | None:

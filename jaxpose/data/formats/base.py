@@ -1,19 +1,23 @@
 """What every reader is given: the user's choices, and a place for what is wrong with the data."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
 from jaxpose.data import files
+from jaxpose.data.captures import Capture
 from jaxpose.data.convention import SIGNS, Convention, Recalled, spell
 from jaxpose.records.errors import InputError
+from jaxpose.records.samples import Sample
 
 NO_PICTURE = "annotations whose picture is not in the folder"
 # What a test part may be called, the likeliest first.
 TEST_NAMES = ("test", "testing", "val", "valid", "validation", "eval", "dev", "holdout")
+# Labels the captures of a reading from their pictures, which takes networks that lie above the readers.
+Pacer = Callable[["Reading"], Iterable[Sample]]
 
 
 @dataclass
@@ -32,6 +36,9 @@ class Reading:
     mixed: bool = False
     # Whether to read what a detector is tested on as well: objects with no angle, and pictures with no object.
     background: bool = False
+    pacer: Pacer | None = None
+    # Those that wait for the pacer.
+    captures: list[Capture] = field(default_factory=list)
     problems: list[str] = field(default_factory=list)
     # How many were left out, by what they are.
     left_out: Counter[str] = field(default_factory=Counter)

@@ -1,21 +1,15 @@
-"""Turntable captures: a folder of pictures or a video for each object, one full turn at even speed."""
+"""Captures: a folder of pictures or a video for each object, which turns or is walked round."""
 
-import re
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
-import numpy as np
-
-from jaxpose.data import files, images, video
+from jaxpose.data import captures, files, images, video
+from jaxpose.data.captures import MIN_VIEWS, Capture
+from jaxpose.data.convention import TURN_FIELDS, spell
 from jaxpose.data.formats.base import Reading
-from jaxpose.geometry import circle
 from jaxpose.records.errors import InputError
-from jaxpose.records.samples import ImageSource, Sample
-
-# Frames closer than 2 degrees add time to training, and nothing else.
-MAX_VIEWS_PER_VIDEO = 180
-_MIN_VIEWS = 4
+from jaxpose.records.samples import Sample
 
 
 def recognises(folder: Path) -> bool:
@@ -23,40 +17,42 @@ def recognises(folder: Path) -> bool:
 
 
 def read(root: Path, reading: Reading) -> Iterator[Sample]:
-    sign = reading.turn_sign(root, "from frame to frame (`Convention(start=ANGLE)` gives the first frame's azimuth)")
-    for capture, members in _captures(reading.split_folder(root)).items():
-        with reading.guard(capture):
-            frames: Sequence[ImageSource] = _without_strays(members, reading) or list(video.frames(capture))
-            if len(frames) < _MIN_VIEWS:
-                reading.left_out[f"pictures in {capture}, which are too few for a turn"] += len(frames)
-                continue
-            views = len(frames) if members else min(len(frames), MAX_VIEWS_PER_VIDEO)
-            for index in (np.arange(views) * len(frames) // views).tolist():
-                azimuth = circle.wrap(reading.convention.start + sign * 360 * index / len(frames))
-                origin = str(frames[index]) if members else f"{capture}, frame {index}"
-                yield Sample(frames[index], azimuth, instance=str(capture), origin=origin)
+    """Captures wait in `reading` for its pacer. Without one, or on the user's word, each is one turn at even speed."""
+    is_remembered = not reading.convention.turn
+    reading = replace(reading, convention=reading.convention_for(root, "turntable", TURN_FIELDS))
+    is_even = reading.convention.pace == "even" or not reading.pacer
+    steps = f"from frame to frame ({spell('start', 0)} says that it faces the camera at first)"
+    sign = reading.turn_sign(root, steps) if is_even else 0
+    for name, source in _sources(reading.split_folder(root), reading).items():
+        with reading.guard(name):
+            frames, clocks = captures.of_video(source) if isinstance(source, Path) else captures.of_stills(source)
+            capture = Capture(name, frames, clocks, reading.convention, is_remembered)
+            if len(frames) < MIN_VIEWS:
+                reading.left_out[f"pictures in {name}, which are too few for a turn"] += len(frames)
+            elif is_even:
+                yield from capture.labelled(frames, sign * 360 * clocks[0])
+            else:
+                reading.captures.append(capture)
 
 
-def _captures(root: Path) -> dict[Path, list[Path]]:
-    """Each folder with its pictures, and each video with none."""
-    captures: dict[Path, list[Path]] = {}
+def _sources(root: Path, reading: Reading) -> dict[str, Path | list[Path]]:
+    """Each video, and each series of pictures, by its name."""
+    folders: dict[Path, list[Path]] = {}
     for path in files.walk(root, images.SUFFIXES | video.SUFFIXES) if root.is_dir() else [root]:
         if path.suffix.lower() in video.SUFFIXES:
-            captures[path] = []
+            folders[path] = []
         else:
-            captures.setdefault(path.parent, []).append(path)
-    for path, pictures in captures.items():
+            folders.setdefault(path.parent, []).append(path)
+    sources: dict[str, Path | list[Path]] = {}
+    for path, pictures in folders.items():
+        if pictures:
+            series = captures.series(pictures)
+            sources |= {str(path / name if len(series) > 1 else path): members for name, members in series.items()}
+            strays = len(pictures) - sum(map(len, series.values()))
+            reading.left_out[f"pictures in {path} not named like its frames"] += strays
         # Such as a phone's live photos, whose clips are no turns.
-        if not pictures and len(captures.get(path.parent, ())) >= _MIN_VIEWS:
+        elif len(folders.get(path.parent, ())) >= MIN_VIEWS:
             raise InputError(f"{path.parent} holds both pictures and videos. Give each turn a folder or a video alone.")
-    return captures
-
-
-def _without_strays(pictures: list[Path], reading: Reading) -> list[Path]:
-    """A preview or a copy among numbered frames would shift every angle after it."""
-    patterns = [re.sub("[0-9]+", "0", path.stem.casefold()) for path in pictures]
-    for usual, count in Counter(patterns).most_common(1):
-        if count >= 0.8 * len(pictures):
-            reading.left_out[f"pictures in {pictures[0].parent} not named like its frames"] += len(pictures) - count
-            return [path for path, pattern in zip(pictures, patterns, strict=True) if pattern == usual]
-    return pictures
+        else:
+            sources[str(path)] = path
+    return sources

@@ -1,0 +1,1 @@
+"""Angles for the frames of a capture, taken from its pictures."""
