@@ -23,6 +23,9 @@ NEIGHBOURS = {
 SEATS = ("bicycle", "motorbike", "chair", "sofa", "bench")
 # A scene's area in pixels, a little above a crop's.
 AREA = 160**2
+# Boxes and windows are two corners: top left, then bottom right.
+WHOLE = np.array([[0.0, 0.0], [1.0, 1.0]])
+OUTWARD = np.array([[-1], [1]])
 
 
 class Example(NamedTuple):
@@ -110,28 +113,18 @@ class Composer:
         plain = random.random() < 0.1
         # A thing that is both turned far and hidden is too hard to teach anything.
         clear = plain or (linear[1, 1] < 0.7 and random.random() < 0.8)
-        window = (
-            _window(view.category, random) if not clear and random.random() < 0.35 else np.array([[0, 0], [1, 1.0]])
-        )
+        window = _window(view.category, random) if not clear and random.random() < 0.35 else WHOLE
         box = _box(view.pixels, window * size, linear)
-        sides = box[1] - box[0]
+        sides, hidden = box[1] - box[0], window != WHOLE
         box = box + random.normal(size=(2, 2)).clip(-2, 2) * sides * random.choice([0.015, 0.05])
-        outward, hidden = np.array([[-1], [1]]), window != [[0], [1]]
-        margins = np.full((2, 2), self.framing.context + 0.01)
-        # A part that is out of the box is either beyond the picture's edge or behind something.
+        # A part that is out of the box is either behind something or beyond the picture's edge.
         covered = hidden.any() and random.random() < 0.45
         if random.random() < (0.55 if plain else 0.05):
-            # A loose picture is one crop, whatever the object's shape.
-            loose = np.maximum(sides, sides.max() * random.uniform(0.6, 1, 2)) * random.uniform(1.05, 1.7)
-            middle = box.mean(axis=0) + (loose - sides) * random.uniform(-0.25, 0.25, 2)
-            box, margins = middle + outward * loose / 2, margins * (random.random() < 0.2)
-        elif random.random() < 0.12:
-            margins *= 0
+            # A loose picture is mostly one crop, with nothing around it.
+            box, room = _loose(box.mean(axis=0), sides, random), np.full((2, 2), random.random() < 0.2)
         else:
-            edges = hidden & (not covered)
-            edges[:, 0] = edges[:: 1 if linear[0, 0] > 0 else -1, 0].copy()
-            margins *= np.where(edges, 0, np.where(random.random((2, 2)) < 0.06, random.random((2, 2)), 1))
-        bounds = box + outward * margins * (box[1] - box[0])
+            room = _room(hidden & (not covered), linear, random)
+        bounds = box + OUTWARD * (self.framing.context + 0.01) * room * (box[1] - box[0])
         scene = Scene(linear, bounds)
         self._stage(scene, view, size, random, plain=plain)
         scene.paste(self._painted(view.pixels, random), size / 2)
@@ -207,7 +200,7 @@ class Composer:
             scene.paste(
                 self._slab(random), size * random.uniform(0.2, 0.8, 2), size / 96 * random.uniform(0.25, 0.55, 2)
             )
-        for end, axis in np.argwhere(window != [[0], [1]]) if window is not None else ():
+        for end, axis in np.argwhere(window != WHOLE) if window is not None else ():
             centre = np.full(2, 0.5)
             centre[axis] = window[end, axis] + (end - 0.5) * 1.3
             scene.paste(self._slab(random), size * centre, 1.3 * size / 96)
@@ -215,7 +208,7 @@ class Composer:
 
 def _window(category: str, random: Random) -> np.ndarray:
     """The part of an object that shows, as two corners in shares of its size."""
-    window = np.array([[0, 0], [1, 1.0]])
+    window = WHOLE.copy()
     below = 0.8 if category == "person" else 0.55 if category in INDOORS else 0.3
     for _ in range(1 + (random.random() < 0.35)):
         if (side := random.random()) < below:
@@ -226,6 +219,21 @@ def _window(category: str, random: Random) -> np.ndarray:
             lost = random.uniform(0.1, 0.6)
             window[:, 0] = (lost, 1) if random.random() < 0.5 else (0, 1 - lost)
     return window
+
+
+def _loose(centre: np.ndarray, sides: np.ndarray, random: Random) -> np.ndarray:
+    """A box that an object does not fill, and whose shape says little of the object's."""
+    loose = np.maximum(sides, sides.max() * random.uniform(0.6, 1, 2)) * random.uniform(1.05, 1.7)
+    return centre + (loose - sides) * random.uniform(-0.25, 0.25, 2) + OUTWARD * loose / 2
+
+
+def _room(cut_off: np.ndarray, linear: np.ndarray, random: Random) -> np.ndarray:
+    """On each side of a box, the share of the margin that lies inside the picture."""
+    if random.random() < 0.12:
+        return np.zeros((2, 2))
+    if linear[0, 0] <= 0:
+        cut_off = np.column_stack([cut_off[::-1, 0], cut_off[:, 1]])
+    return np.where(cut_off, 0, np.where(random.random((2, 2)) < 0.06, random.random((2, 2)), 1))
 
 
 def _box(pixels: np.ndarray, window: np.ndarray, linear: np.ndarray) -> np.ndarray:

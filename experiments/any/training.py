@@ -13,6 +13,7 @@ from safetensors.numpy import save
 from experiments.any import tuning
 from experiments.any.composites import Composer
 from experiments.any.renders import Library
+from jaxpose.features.readout import Belief
 from jaxpose.geometry.framing import Framing
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.nets.transformer import fast_dtype
@@ -85,17 +86,13 @@ def train(data: Path, work: Path) -> Path:
         losses = []
         for step in range(int(state.step), stage.last_step):
             batch = map(np.concatenate, zip(half(step), half(step + ECHO_STEPS), strict=True))
-            state, parts = tuning.step(
-                GRID, stage.thin, net, state, *batch, float(np.interp(step, list(PACES), list(PACES.values())))
-            )
+            pace = float(np.interp(step, list(PACES), list(PACES.values())))
+            state, parts = tuning.step(GRID, stage.thin, net, state, *batch, pace)
             losses.append(np.asarray(parts))
             if step + 1 == stage.last_step:
                 _write(work / f"{stage.name}.safetensors", save(tuning.arrays(state)))
             if step + 1 == stage.last_step or (step + 1) % SAVE_STEPS == 0:
                 _write(checkpoint, pickle.dumps(jax.device_get(state)))
-                means = np.mean(losses[-SAVE_STEPS:], axis=0)
-                print(
-                    "step {}: azimuth {:.3f}, elevation {:.3f}, roll {:.3f}, matrix {:.3f}".format(step + 1, *means),
-                    flush=True,
-                )
+                means = zip(Belief._fields, np.mean(losses[-SAVE_STEPS:], axis=0), strict=True)
+                print(f"step {step + 1}:", ", ".join(f"{name} {loss:.3f}" for name, loss in means), flush=True)
     return work / f"{STAGES[-1].name}.safetensors"

@@ -28,6 +28,9 @@ RIDGE = 0.5
 TARGET_WIDTH_DEG = 3.5
 # Of azimuth, elevation, roll and the matrix.
 LOSS_WEIGHTS = (1.0, 0.5, 0.4, 0.5)
+# High harmonics learn the renders' own few views, and are noise on photographs. So each angle's log density is
+# blurred this much in the end.
+SMOOTHING_DEG = (12.0, 10.0, 4.0)
 # By output, the first biases that say that most views are level and upright: cosines of elevation and roll.
 _USUAL = {2 * readout.HARMONICS + k: 0.45 for k in range(6)} | {4 * readout.HARMONICS + k: 0.35 for k in range(4, 12)}
 _AXES_DEG = (readout.AZIMUTHS_DEG, readout.ELEVATIONS_DEG, readout.ROLLS_DEG)
@@ -161,13 +164,13 @@ def step(
 
 
 def arrays(state: State) -> dict[str, np.ndarray]:
-    """The averaged weights by name, with a readout of plain summaries."""
-    kernel, bias = (np.asarray(x) for x in state.averaged.readout)
+    """The averaged weights by name, with a smoothed readout of plain summaries."""
+    spread = np.outer(np.deg2rad(SMOOTHING_DEG), np.tile(np.arange(1, readout.HARMONICS + 1), 2))
+    damping = np.append(np.exp(-0.5 * spread**2), np.ones(9)).astype(np.float32)
+    kernel, bias = (np.asarray(x) * damping for x in state.averaged.readout)
+    # The bias makes up for the kernel as it is stored.
     kernel = kernel.astype(np.float16)
-    named = {
-        "readout/kernel": kernel,
-        "readout/bias": bias - np.asarray(state.mean_summary) @ kernel.astype(np.float32),
-    }
+    named = {"readout/kernel": kernel, "readout/bias": bias - np.asarray(state.mean_summary) @ kernel}
     for path, array in jax.tree.leaves_with_path(state.averaged.adapters):
         named[f"adapters/{jax.tree_util.keystr(path, simple=True, separator='/')}"] = np.asarray(array, np.float16)
     return named
