@@ -129,7 +129,7 @@ class Composer:
         self._stage(scene, view, size, random, plain=plain)
         scene.paste(self._painted(view.pixels, random), size / 2)
         if not clear:
-            self._occlude(scene, view, size, window if covered else None, random)
+            self._occlude(scene, view, size, window if covered else WHOLE, random)
         return self._cut(looks.photograph(scene.pixels, random), (box - bounds[0]) / (bounds[1] - bounds[0]))
 
     def _painted(self, pixels: np.ndarray, random: Random, share: float = 0.85) -> np.ndarray:
@@ -175,7 +175,7 @@ class Composer:
             shadow[..., 3] = cv2.blur(view.pixels[..., 3], (9, 9)) * random.uniform(0.3, 0.95)
             scene.paste(shadow, size * (0.5 + random.normal() * 0.04, 0.84), np.array([1.03, 0.4]))
 
-    def _occlude(self, scene: Scene, view: View, size: np.ndarray, window: np.ndarray | None, random: Random) -> None:
+    def _occlude(self, scene: Scene, view: View, size: np.ndarray, window: np.ndarray, random: Random) -> None:
         """Everything before the object. What lies outside `window` is covered."""
         if view.category in SEATS and random.random() < (0.2 if view.category in INDOORS else 0.45):
             # A rider or a sitter faces roughly the same way.
@@ -200,7 +200,7 @@ class Composer:
             scene.paste(
                 self._slab(random), size * random.uniform(0.2, 0.8, 2), size / 96 * random.uniform(0.25, 0.55, 2)
             )
-        for end, axis in np.argwhere(window != WHOLE) if window is not None else ():
+        for end, axis in np.argwhere(window != WHOLE):
             centre = np.full(2, 0.5)
             centre[axis] = window[end, axis] + (end - 0.5) * 1.3
             scene.paste(self._slab(random), size * centre, 1.3 * size / 96)

@@ -103,7 +103,7 @@ def photograph(pixels: np.ndarray, random: Random) -> np.ndarray:
         pixels = cv2.addWeighted(pixels, 1, noise, strength, -128 * strength)
     if random.random() < 0.7:
         _, packed = cv2.imencode(".jpg", pixels, [cv2.IMWRITE_JPEG_QUALITY, int(random.integers(35, 95))])
-        pixels = cv2.imdecode(packed, cv2.IMREAD_COLOR)
+        pixels = np.asarray(cv2.imdecode(packed, cv2.IMREAD_COLOR))
     return pixels
 
 

@@ -9,6 +9,7 @@ import numpy as np
 
 from experiments.any import looks
 from experiments.any.sources import BACKGROUNDS
+from jaxpose.records.errors import InputError
 
 # Each category's share of the draws. It grows with how often the thing is photographed, and with its variety here.
 SHARES = {
@@ -78,4 +79,6 @@ class Library:
 
 def _read(path: Path) -> np.ndarray:
     pixels = cv2.imdecode(np.frombuffer(path.read_bytes(), np.uint8), cv2.IMREAD_UNCHANGED)
+    if pixels is None:
+        raise InputError(f"{path} is not a picture. Copy it again.")
     return cv2.cvtColor(pixels, cv2.COLOR_BGRA2RGBA if pixels.shape[2:] == (4,) else cv2.COLOR_BGR2RGBA)

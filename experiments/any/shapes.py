@@ -55,7 +55,9 @@ def _panel(width: int, height: int, paint: tuple[float, ...]) -> np.ndarray:
     return cv2.rectangle(np.empty((height, width, 4), np.uint8), (0, 0), (width, height), paint, -1)
 
 
-def _row(panel: np.ndarray, count: int, top: float, bottom: float, fill: float, paint: tuple[float, ...]) -> None:
+def _row(
+    panel: np.ndarray, count: int | np.integer, top: float, bottom: float, fill: float, paint: tuple[float, ...]
+) -> None:
     """Evenly spaced rectangles, such as windows. Heights are shares of the panel's."""
     height, width = panel.shape[:2]
     for centre in (np.arange(count) + 0.5) / count:
@@ -109,8 +111,8 @@ def _train(backgrounds: list[np.ndarray], random: Random) -> list[Part]:
         dome = _narrowed(np.s_[:, 1], 0.5, -0.3)
         parts.append(block((-0.9, height, start - length + 0.4), (0.9, height + 0.25, start - rake), body, shape=dome))
         wheels = _panel(256, 16, under)
-        for centre in (20, 50, 206, 236):
-            cv2.ellipse(wheels, (centre, 8), (9, 8), 0, 0, 360, (95, 90, 85, 255), 2)
+        for axle in (20, 50, 206, 236):
+            cv2.ellipse(wheels, (axle, 8), (9, 8), 0, 0, 360, (95, 90, 85, 255), 2)
         parts.append(block((-0.9, -0.7, start - length), (0.9, 0, start - 0.1), under, side=wheels))
     return parts
 
@@ -122,7 +124,8 @@ def _screen(backgrounds: list[np.ndarray], random: Random) -> list[Part]:
     size = (128 - 2 * edge, 104 - 2 * edge - int(random.integers(14 if tube else 7)))
     picture = patch(backgrounds, size, random) if random.random() < 0.6 else _panel(*size, _dark(random))
     for _ in range(random.choice([0, 0, 1, 3])):
-        cv2.rectangle(picture, *(random.random((2, 2)) * size).astype(int).tolist(), colour(random), -1)
+        start, stop = (random.random((2, 2)) * size).astype(int).tolist()
+        cv2.rectangle(picture, start, stop, colour(random), -1)
     front[edge : edge + size[1], edge:-edge] = cv2.rectangle(picture, (0, 0), (size[0] - 1, size[1] - 1), _dark(random))
     _row(front[:, 50:120], random.integers(1, 6), 0.95, 0.97, 0.2, colour(random))
     depth = random.uniform(0.3, 0.8) if tube else random.uniform(0.06, 0.2)

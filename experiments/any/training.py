@@ -66,7 +66,7 @@ def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], tupl
 def _first_state(net: Dinov2, half: Callable[[int], tuple[np.ndarray, np.ndarray]]) -> tuning.State:
     tokens, angles_deg = zip(*map(half, range(2 * ECHO_STEPS)), strict=True)
     summaries = np.concatenate([tuning.summaries(GRID, net, x) for x in tokens])
-    return tuning.start(net, summaries, np.concatenate(angles_deg))
+    return tuning.start(net, jax.device_put(summaries), jax.device_put(np.concatenate(angles_deg)))
 
 
 def _write(path: Path, content: bytes) -> None:

@@ -55,8 +55,10 @@ def targets(angles_deg: Array) -> readout.Belief:
     known = ~jnp.isnan(angles_deg[0])
     angles_deg = jnp.nan_to_num(angles_deg)
     sharpness = known / np.deg2rad(TARGET_WIDTH_DEG) ** 2
-    bumps = [jax.nn.softmax(sharpness * jnp.cos(jnp.deg2rad(axis - angles_deg[i]))) for i, axis in enumerate(_AXES_DEG)]
-    return readout.Belief(*bumps, known * rotations.from_angles(*angles_deg))
+    azimuth, elevation, roll = (
+        jax.nn.softmax(sharpness * jnp.cos(jnp.deg2rad(axis - angles_deg[i]))) for i, axis in enumerate(_AXES_DEG)
+    )
+    return readout.Belief(azimuth, elevation, roll, known * rotations.from_angles(*angles_deg))
 
 
 def _optimiser() -> optax.GradientTransformation:

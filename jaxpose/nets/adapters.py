@@ -68,8 +68,8 @@ def prepare(block: Block, adapter: Adapter) -> Mapping[str, Operands]:
 # Autodiff multiplies float32 cotangents by transposed operands, at a fraction of a CPU's rate. So the two gradients
 # below are written out, and barriers keep XLA from folding their transpositions back into the products.
 def _plain_product(a: Array, b: Array, dtype: Any) -> Array:
-    operands = jax.lax.optimization_barrier((a.astype(dtype), b.astype(dtype)))
-    return jax.lax.optimization_barrier(product(*operands, dtype))
+    a, b = jax.lax.optimization_barrier((a.astype(dtype), b.astype(dtype)))
+    return jax.lax.optimization_barrier(product(a, b, dtype))
 
 
 @jax.custom_vjp
