@@ -23,13 +23,16 @@ CANDIDATES = 95
 RIVALRY = 0.5
 # OWL-ViT gives low scores to an object that fills the picture, and the same to a close-up of a part. So a box of this
 # share has its logit raised if it holds its own against the rivals, and otherwise lowered.
-FILLING_SHARE, FILLING_BONUS = 0.6, 1.0
+FILLING_SHARE, FILLING_BONUS, FILLING_PENALTY = 0.6, 0.7, 1.3
+# Small boxes are wrong more often than their scores say. A logit gains this much for each factor of e in the box's
+# share of the picture, between a box of about half a patch and one of about eight.
+SIZE_GAIN, PLAIN_SHARE = 0.3, 0.007
 # The smallest object that the detector finds still has pixels enough at this length of the picture.
 DECODED_LENGTH = 1900
 # A box this near a tile's inner edge, as a share of the tile, may be only a part of its object.
 _EDGE = 0.01
 # Raise it when a change alters the detections, so that stored ones are not used.
-_VERSION = 2
+_VERSION = 3
 
 
 @functools.cache
@@ -47,13 +50,17 @@ def _network(texts: tuple[str, ...]) -> functools.partial:
     return functools.partial(devices.spread(_search), *placed)
 
 
-def select(boxes: np.ndarray, logits: np.ndarray, *, lead: float, threshold: float) -> Found:
-    """Score, threshold and suppress duplicates. Boxes are shares of the picture. The first logit is the category's."""
+def select(boxes: np.ndarray, logits: np.ndarray, *, lead: float, threshold: float, small: bool = False) -> Found:
+    """Score, threshold and suppress duplicates. Boxes are shares of the picture. The first logit is the category's.
+
+    With `small`, the user is after small objects, so they score as large ones do.
+    """
     boxes = boxes.clip(0, 1)
     area = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
     surplus = logits[:, 0] - logits[:, 1:].max(axis=1, initial=-np.inf) - lead
     logit = logits[:, 0] + np.where(np.isfinite(surplus), np.minimum(surplus - RIVALRY, RIVALRY), 0)
-    logit += np.where(area < FILLING_SHARE, 0, np.where(surplus >= 0, FILLING_BONUS, -FILLING_BONUS))
+    logit += np.where(area < FILLING_SHARE, 0, np.where(surplus >= 0, FILLING_BONUS, -FILLING_PENALTY))
+    logit += SIZE_GAIN * np.log((area / PLAIN_SHARE).clip(np.e if small else np.e**-2, np.e))
     found = np.column_stack([boxes, np.exp(-np.logaddexp(0, -logit))])
     found = found[(found[:, 4] >= threshold) & (area > 0)]
     return found[suppression.distinct(found)]
@@ -92,5 +99,6 @@ class Owl(NamedTuple):
     def _found(self, picture: Picture, windows: list[patches.Window], outputs: list[tuple[np.ndarray, ...]]) -> Found:
         boxes = np.vstack([_in_picture(window, boxes) for window, (boxes, _) in zip(windows, outputs, strict=True)])
         logits = np.vstack([logits for _, logits in outputs])
-        found = select(boxes, logits, lead=prompts.query(self.category).lead, threshold=self.threshold)
+        lead = prompts.query(self.category).lead
+        found = select(boxes, logits, lead=lead, threshold=self.threshold, small=self.tiles)
         return found * np.array([[picture.width, picture.height, picture.width, picture.height, 1]])

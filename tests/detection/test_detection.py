@@ -100,6 +100,11 @@ def test_a_box_that_fills_the_picture_must_beat_its_rivals_if_it_has_any(logits,
     assert len(owl.select(np.array([(0, 0, 1, 0.9)]), np.array([logits]), lead=1.0, threshold=0.1)) == found
 
 
+def test_a_small_box_needs_a_higher_logit_unless_small_ones_are_sought():
+    boxes, logits = np.array([(0, 0, 0.3, 0.3), (0.5, 0.5, 0.52, 0.52)]), np.full((2, 1), -2.0)
+    assert [len(owl.select(boxes, logits, lead=0, threshold=0.1, small=small)) for small in (False, True)] == [1, 2]
+
+
 def find(size, boxes, **options):
     pixels = np.zeros((*size[::-1], 3), np.uint8)
     for x1, y1, x2, y2 in boxes:
@@ -137,7 +142,7 @@ def test_the_shortcuts_leave_the_networks_best_box_as_it_was(pretrained):
     (window,) = patches.windows(synthetic.render(0, 60.0, size=(320, 240)))
     tower, embeddings = owl._tower(owl.WEIGHTS), prompts.embeddings(owl.WEIGHTS, prompts.query("car").texts)
     (boxes, logits), (few_boxes, few_logits) = (
-        tower(window.pixels, embeddings, window.cells, candidates) for candidates in (None, owl.CANDIDATES)
+        map(np.asarray, tower(window.pixels, embeddings, window.cells, count)) for count in (None, owl.CANDIDATES)
     )
     assert iou(boxes[logits[:, 0].argmax()], few_boxes[few_logits[:, 0].argmax()]) > 0.9
     assert few_logits[:, 0].max() == pytest.approx(logits[:, 0].max(), abs=0.7)
