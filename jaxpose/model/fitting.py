@@ -17,6 +17,7 @@ from jaxpose.model.labels import labelled_samples
 from jaxpose.model.learning import learn
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
+from jaxpose.report.text import fit_notes
 from jaxpose.runtime.progress import note
 from jaxpose.training import copies
 
@@ -82,18 +83,33 @@ def fit(
     copies.check_pictures(samples)
     if starting.builds_on(configured):
         settings = settings if "tilt" in settings else {"tilt": _tilt(samples), **settings}
-    start = starting.choose(from_, configured, settings)
-    if start:
-        settings = starting.inherited_settings(start[0], configured, settings)
-    elif str(settings.get("tilt")).lower() != "none":
-        # A squeezed box distorts elevation and roll, unless bars tell its shape.
-        settings = {"keep_shape": 0.4, **settings}
-    configured = methods.configure(method, settings, preset)
-    samples = _as_learned(samples, configured.head)
-    extracted = copies.extract(configured, samples, seed, start and (start[0].params, start[0].card.backbone))
-    return learn(
-        extracted, start=start, category=category, convention=convention, data_kinds=list(labelled.kinds), seed=seed
-    )
+    facts: dict[str, Any] = {"category": category, "convention": convention, "data_kinds": list(labelled.kinds)}
+
+    def attempt(start: tuple[Model, str] | None) -> Model:
+        values = starting.inherited_settings(start[0], configured, settings) if start else settings
+        if str(values.get("tilt")).lower() != "none":
+            # A squeezed box distorts elevation and roll, unless bars tell its shape.
+            values = {"keep_shape": 0.4, **values}
+        settled, inherited = (
+            methods.configure(method, values, preset),
+            start and (start[0].params, start[0].card.backbone),
+        )
+        return learn(
+            copies.extract(settled, _as_learned(samples, settled.head), seed, inherited),
+            start=start,
+            seed=seed,
+            **facts,
+        )
+
+    model = attempt(starting.choose(from_, configured, settings))
+    if from_ == "auto" and starting.is_lost(model.card):
+        note("The model any does not understand these objects, so a fit from nothing is tried too.")
+        model = min(
+            model, attempt(None), key=lambda fitted: fitted.card.held_out.mean_error if fitted.card.held_out else 0
+        )
+    for message, problem in fit_notes(model.card, model.method.training.axis_deg, model.method.training.mirror == "on"):
+        note(message, problem=problem)
+    return model
 
 
 def _tilt(samples: Sequence[Sample]) -> str | None:

@@ -15,8 +15,6 @@ from jaxpose.methods.parts import Head
 from jaxpose.model.fitted import Model
 from jaxpose.records.card import Card, Grouping, HeldOutError, Start
 from jaxpose.records.labels import Labels
-from jaxpose.report.text import fit_notes
-from jaxpose.runtime.progress import note
 from jaxpose.training import alignment, calibration, coverage, selection, trials
 from jaxpose.training.copies import Copies
 from jaxpose.training.folds import assign_folds
@@ -37,7 +35,9 @@ def learn(
     """`start` is the model that the copies were extracted with, and its name. One extraction serves many heads."""
     method, samples, hashes = copies.method, copies.samples, fingerprints(copies.samples)
     folds = assign_folds(samples, hashes, method.training.folds, seed)
-    prior, offset_deg = alignment.aligned(copies, cast(Bumps, start[0].method.head)) if start else (None, 0.0)
+    prior, offset_deg, right = (
+        alignment.aligned(copies, cast(Bumps, start[0].method.head)) if start else (None, 0.0, 0.0)
+    )
     expected_axis_deg = offset_deg + (start[0].method.training.axis_deg if start else 0.0)
     chosen = selection.select(copies, folds, prior, expected_axis_deg, jax.random.key(seed))
     train = copies.labels(chosen.axis_deg)
@@ -63,7 +63,7 @@ def learn(
     )
     if start:
         model, name = start
-        started = Start(name, chosen.choices[0].trust, offset_deg)
+        started = Start(name, chosen.choices[0].trust, offset_deg, round(right, 4))
         card = dataclasses.replace(card, started_from=started, terms=model.card.terms, sources=model.card.sources)
         hashes = np.concatenate([hashes, model.fingerprints])
     settled = method.replace(
@@ -71,8 +71,6 @@ def learn(
         axis_deg=float(chosen.axis_deg or 0.0),
         **({"backbone": copies.backbone.id} if copies.backbone else {}),
     )
-    for message, problem in fit_notes(card, settled.training.axis_deg, settled.training.mirror == "on"):
-        note(message, problem=problem)
     return Model(settled, params, calibrated._replace(memory=memory, gaps=gaps), np.unique(hashes), card)
 
 

@@ -3,10 +3,13 @@
 from pathlib import Path
 from typing import Any
 
+from scipy import special
+
 from jaxpose.methods.linear import Bumps
 from jaxpose.methods.parts import Method, Settings
 from jaxpose.methods.patches import Patches
 from jaxpose.model.fitted import Model, describe, load
+from jaxpose.records.card import Card
 from jaxpose.records.errors import InputError
 from jaxpose.runtime import weights
 
@@ -41,6 +44,12 @@ def choose(wanted: Model | str | Path | None, method: Method, given: Settings) -
     if not (builds_on(method) and builds_on(start.method)):
         raise InputError("Only the method vit, with no bins, can start from a model or serve as one. Say `from_=none`.")
     return start, name
+
+
+def is_lost(card: Card) -> bool:
+    """Whether the start clearly had under half of the labels right. Its tuning may then have cost what they need."""
+    start = card.started_from
+    return start is not None and bool(special.bdtr(round(start.within_30 * card.samples), card.samples, 0.5) < 0.02)
 
 
 def inherited_settings(start: Model, method: Method, given: Settings) -> dict[str, Any]:

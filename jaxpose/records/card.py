@@ -33,6 +33,8 @@ class Start:
     trust: float
     # The new model's azimuth for the start's 0.
     offset_deg: float
+    # The share of the labels that it had within 30 degrees by itself.
+    within_30: float
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,7 @@ _HELD_OUT = {
     "instance": "on instances left out of training",
     "image": "on pictures left out of training. No instance is named, so this is optimistic if an object "
     "appears in several pictures. An `instance` column keeps each object's pictures together",
-    "angle": "on viewpoints left out of training. No instance could be left out whole, so this is optimistic for new ones",
+    "angle": "on viewpoints left out of training. No whole instance could be, so this is optimistic for new ones",
 }
 
 

@@ -12,13 +12,14 @@ from jaxpose.methods.parts import Prior
 from jaxpose.training.calibration import angle_scores
 from jaxpose.training.copies import PLAIN, Copies
 
-# A found axis this close to the expected one is taken to be that one.
+# A found axis this close to 0 is taken to be 0, the convention's own.
 AXIS_SNAP_DEG = 3.0
 AGREEING_DEG = 20.0
 # The share of held-out mirror images that must agree on an axis, and how unlikely that must be by chance.
 AXIS_AGREEMENT, AXIS_CHANCE = 0.25, 1e-4
 # How unlikely by chance another zero's lead over the start's own must be.
 OFFSET_CHANCE = 0.01
+OFFSET_SNAP_DEG = 7
 
 
 def find_axis(truth_deg: np.ndarray, mirrored_answer_deg: np.ndarray, expected_deg: float = 0.0) -> float | None:
@@ -39,8 +40,11 @@ def find_axis(truth_deg: np.ndarray, mirrored_answer_deg: np.ndarray, expected_d
     chance = special.bdtrc(agreeing - 2, len(sums) - 1, AGREEING_DEG / 180) if agreeing > 1 else 1.0
     if agreeing < AXIS_AGREEMENT * len(sums) or chance > AXIS_CHANCE:
         return None
-    noise = AXIS_SNAP_DEG + np.std(offsets) / np.sqrt(len(offsets))
-    return expected_deg % 180 if circle.distance(peak / 2, expected_deg, symmetry=2) <= noise else circle.wrap(peak) / 2
+    noise = 2 * np.std(offsets) / np.sqrt(len(offsets))
+    for usual_deg, slack_deg in ((0.0, AXIS_SNAP_DEG), (expected_deg % 180, 0.0)):
+        if circle.distance(peak / 2, usual_deg, symmetry=2) <= noise + slack_deg:
+            return usual_deg
+    return circle.wrap(peak) / 2
 
 
 def find_offset(scores: np.ndarray, truth_deg: np.ndarray) -> float:
@@ -57,11 +61,16 @@ def find_offset(scores: np.ndarray, truth_deg: np.ndarray) -> float:
     best = int(np.argmax(at_labels.mean(axis=0)))
     # People who call another side the front mostly choose one of the four.
     side = round(best / 90) % 4 * 90
-    return float(best if beats(best, side) and beats(best, 0) else side if beats(side, 0) else 0)
+    # A few degrees are the start's own bias, which the head corrects.
+    apart = circle.distance(best, side) > OFFSET_SNAP_DEG
+    return float(best if apart and beats(best, side) and beats(best, 0) else side if beats(side, 0) else 0)
 
 
-def aligned(copies: Copies, start: Bumps) -> tuple[Prior, float]:
-    """The start's head in the new head's form and at the user's zero, and the turn that this took."""
+def aligned(copies: Copies, start: Bumps) -> tuple[Prior, float, float]:
+    """The start's head in the new head's form and at the user's zero.
+
+    Also the turn that this took, and the share of the labels that the start then has within 30 degrees.
+    """
     head, rows, own = cast(Bumps, copies.method.head), copies.rows, copies.params.head
     plain = copies.labels().select(rows.copy[copies.labels().rows] == PLAIN)
     scores = angle_scores(start, rows.inherited[plain.rows], plain)[:, 0]
@@ -69,4 +78,5 @@ def aligned(copies: Copies, start: Bumps) -> tuple[Prior, float]:
     offset_deg = find_offset(np.asarray(folded), plain.azimuth_deg)
     change = head.translation(start, offset_deg)
     translated = LinearHead(np.asarray(own.kernel[...]) @ change, np.asarray(own.bias[...]) @ change)
-    return Prior(translated, rows.inherited @ change), offset_deg
+    error = circle.distance(np.argmax(folded, axis=1) + offset_deg, plain.azimuth_deg, symmetry=head.symmetry)
+    return Prior(translated, rows.inherited @ change), offset_deg, float(np.mean(error - plain.spread_deg <= 30))

@@ -9,7 +9,7 @@ from jaxpose.records.labels import Labels
 COVERED_DEG = 22.5
 EDGE_DEG = 35.0
 # A confident wrong answer costs more than a doubted right one.
-CAUTION = 4.0
+CAUTION = 10.0
 
 
 def _beyond(labels: Labels, symmetry: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
@@ -32,14 +32,17 @@ def unlabelled(labels: Labels, symmetry: int = 1) -> np.ndarray:
     return ((inside - np.median(labels.spread_deg)) / 10 - 1).clip(0, 1).astype(np.float32)
 
 
-def prior_log_odds(labels: Labels, symmetry: int = 1) -> float:
-    """That a new crop lies in an unlabelled arc. Labels that thin out toward one, as those of faces do, make it rare."""
+def prior_log_odds(labels: Labels, objects: int, symmetry: int = 1) -> float:
+    """That a new crop lies in an unlabelled arc. Labels that thin out toward one, as faces' do, make it rare."""
+    # A few objects drawn at random leave such gaps too, and then nothing suggests that a side was left out.
+    chance = objects * (1 - _beyond(labels, symmetry)[1].max() * symmetry / 360) ** (objects - 1)
+    caution = CAUTION ** (1 - min(10 * chance, 1))
     away = unlabelled(labels, symmetry)
     edge = (
         circle.distance(circle.GRID_DEG[:, None], circle.GRID_DEG[None, away > 0]).min(axis=1, initial=360) <= EDGE_DEG
     )
     crowding = edge[np.round(labels.azimuth_deg).astype(int) % 360].mean() / max(edge[away == 0].mean(), 1e-6)
-    return float(np.log(CAUTION * min(crowding, 1) ** 2 * away.mean() / (1 - away.mean()) + 1e-6))
+    return float(np.log(caution * min(crowding, 1) ** 2 * away.mean() / (1 - away.mean()) + 1e-6))
 
 
 def missing_share(labels: Labels, symmetry: int = 1) -> float:

@@ -46,7 +46,12 @@ def _apart(some: np.ndarray, others: np.ndarray) -> np.ndarray:
 def _gaps(search: Search, train: Labels, usual: np.ndarray) -> tuple[Gaps, np.ndarray]:
     """Also each copy's probability of lying at an unlabelled azimuth, as the start sees it."""
     head, prior, unlabelled = search.head, search.prior, coverage.unlabelled(train, search.head.symmetry)
-    share, odds = np.float32(unlabelled.mean()), np.float32(coverage.prior_log_odds(train, head.symmetry))
+    share, odds = (
+        np.float32(unlabelled.mean()),
+        np.float32(
+            coverage.prior_log_odds(train, len(np.unique(search.copies.rows.sample[train.rows])), head.symmetry)
+        ),
+    )
     if prior is None:
         return Gaps(unlabelled, np.zeros(0, np.float32), share, usual, odds), np.full(len(search.fold), share)
     # Outputs are expected bumps, so the expected value of anything that bumps add up to is linear in them.

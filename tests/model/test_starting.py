@@ -98,3 +98,17 @@ def test_a_few_random_answers_make_no_axis_and_no_offset():
     assert sum(alignment.find_axis(*draw) is not None for draw in draws) <= 1
     scores = [np.asarray(circle.kernel(circle.GRID_DEG[None], answers[:, None], 25.0)) for _, answers in draws[:100]]
     assert sum(alignment.find_offset(score, truth) != 0 for score, (truth, _) in zip(scores, draws, strict=False)) <= 8
+
+
+def test_objects_that_any_does_not_understand_are_also_fitted_from_nothing(any_model, caplog):
+    def dial(azimuth, shade):
+        """It faces no way, and its azimuth is the length of a bar."""
+        pixels = np.full((64, 64, 3), shade, np.uint8)
+        pixels[20:44, : 8 + round(azimuth / 7)] = (200, 40, 40)
+        return pixels
+
+    azimuths = np.tile(np.arange(0, 360, 30.0), 2)
+    with caplog.at_level("INFO", "jaxpose"):
+        model = jaxpose.fit([dial(a, 90 + 5 * i) for i, a in enumerate(azimuths)], azimuths, copies=0, mirror="off")
+    assert "from nothing" in caplog.text
+    assert np.median(circle.distance(model.predict([dial(a, 133) for a in azimuths[:12]]).azimuth, azimuths[:12])) < 15
