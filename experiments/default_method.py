@@ -3,6 +3,7 @@
 import argparse
 import dataclasses
 from collections.abc import Iterator
+from pathlib import Path
 
 import jaxpose
 from experiments import common
@@ -47,10 +48,11 @@ def main(arguments: argparse.Namespace) -> None:
                 for table in tables
             )
             preset = None if arguments.preset == "default" else arguments.preset
-            yield [
-                name,
-                *figures(jaxpose.evaluate(jaxpose.fit(train, preset=preset, **dict(arguments.settings)), test)),
-            ]
+            with jaxpose.show_progress():
+                model = jaxpose.fit(train, preset=preset, **dict(arguments.settings))
+            if arguments.keep:
+                model.save(arguments.keep / f"{name}.safetensors")
+            yield [name, *figures(jaxpose.evaluate(model, test))]
 
     common.print_table("Given boxes, difficult objects left out", HEADER, rows())
 
@@ -58,4 +60,5 @@ def main(arguments: argparse.Namespace) -> None:
 if __name__ == "__main__":
     parser = common.parser(__doc__, presets=("default", "accurate"))
     parser.add_argument("--only", nargs="+", choices=RUNS)
+    parser.add_argument("--keep", type=Path, metavar="DIR", help="save each model there")
     common.run(parser, main)

@@ -35,7 +35,7 @@ ABOUT_ANY = (
     "PASCAL3D+, the EPFL cars, AFLW and ETH-80 chose its settings and fitted the few numbers of its calibration."
 )
 # Each table, and one in how many of its rows.
-CALIBRATING = {"pascal3d/seven-train": 1, "epfl-cars/train": 8, "faces/aflw3d-train": 6, "eth80/cow3d-train": 4}
+CALIBRATING = {"pascal3d/seven-train": 1, "epfl-cars/train": 2, "faces/aflw3d-train": 6, "eth80/cow3d-train": 4}
 
 
 def _read(data: Path, table: str) -> list[jaxpose.Sample]:

@@ -48,7 +48,7 @@ class Gaps(NamedTuple):
 
 
 class Calibration(NamedTuple):
-    """Weights for the cues: 1, the log height, and the log distance of each part of the summary."""
+    """Weights for the cues: 1, two of the score's height, and the log distance of each part of the summary."""
 
     # For each angle, they give the logarithm of the factor from its score to its log density.
     sharpness: Float[ArrayLike, "angles cues"]
@@ -88,8 +88,10 @@ class Doubt(NamedTuple):
 
 def cues(head: Head, outputs: Array, distances: ArrayLike) -> Float[Array, "angles cues"]:
     scores = head.angle_scores(outputs, jnp.zeros(3))
-    heights = jnp.log(scores.max(axis=1) - scores.mean(axis=1) + 1e-6)
-    return jnp.column_stack([jnp.ones_like(heights), heights, jnp.tile(jnp.log(distances), (len(heights), 1))])
+    heights = scores.max(axis=1) - scores.mean(axis=1)
+    # An expected bump has its full height of 1 only when the head is sure, which the logarithm hardly shows.
+    own = jnp.ones_like(heights), jnp.log(heights + 1e-6), jnp.minimum(heights, 1) ** 4
+    return jnp.column_stack([*own, jnp.tile(jnp.log(distances), (len(heights), 1))])
 
 
 def doubt_at(

@@ -104,9 +104,8 @@ def fit(
     model = attempt(starting.choose(from_, configured, settings))
     if from_ == "auto" and starting.is_lost(model.card):
         note("The model any does not understand these objects, so a fit from nothing is tried too.")
-        model = min(
-            model, attempt(None), key=lambda fitted: fitted.card.held_out.mean_error if fitted.card.held_out else 0
-        )
+        plain = attempt(None)
+        model = model if starting.clearly_better(model.card, plain.card) else plain
     for message, problem in fit_notes(model.card, model.method.training.axis_deg, model.method.training.mirror == "on"):
         note(message, problem=problem)
     return model

@@ -27,9 +27,9 @@ def from_format_1(arrays: Tree, info: Tree) -> None:
         settings["cells"], arrays["encoder"] = 8, {"layout": arrays["encoder"]}
     # Its calibration knew one cue, the density's mass, and had no memory.
     arrays["calibration"] = {
-        "sharpness": np.array([[np.log(sharpness), 0]], np.float32),
-        "confidence": np.array([[intercept, 0, slope]], np.float32),
-        "cue_range": np.ones((2, 2), np.float32),
+        "sharpness": np.array([[np.log(sharpness), 0, 0]], np.float32),
+        "confidence": np.array([[intercept, 0, 0, slope]], np.float32),
+        "cue_range": np.ones((2, 3), np.float32),
         "ceiling": np.ones((), np.float32),
     }
     if (backbone := info["backbone"]) and not PureWindowsPath(backbone["id"]).root:

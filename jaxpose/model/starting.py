@@ -52,6 +52,11 @@ def is_lost(card: Card) -> bool:
     return start is not None and bool(special.bdtr(round(start.within_30 * card.samples), card.samples, 0.5) < 0.02)
 
 
+def clearly_better(card: Card, other: Card) -> bool:
+    assert card.held_out and other.held_out and other.held_out.mean_error_interval
+    return card.held_out.mean_error < other.held_out.mean_error_interval[0]
+
+
 def inherited_settings(start: Model, method: Method, given: Settings) -> dict[str, Any]:
     """The start's encoder, as far as its weights depend on it."""
     own = start.method.settings

@@ -144,7 +144,8 @@ def _sharpness(
     priors = [
         _Weight(usual, 0.1, usual - 7, usual + 7),
         _Weight(0, 1, -1, 3),
-        *[_Weight(0, 0.5, -8, 0)] * (cues.shape[1] - 2),
+        _Weight(0, 0.5, 0, 3),
+        *[_Weight(0, 0.5, -8, 0)] * (cues.shape[1] - 3),
     ]
     return _regress(loss, cues, weight, priors, slice(1, None))
 
@@ -160,7 +161,11 @@ def _confidence(
         losses = -right * np.log(stated) - (1 - right) * np.log1p(-stated)
         return losses, (stated - right) / (stated * (1 - stated)) * (high - low) * share * (1 - share)
 
-    distances = [_Weight(0, 0.1, high=0)] * (cues.shape[1] - 3)
+    distances = [_Weight(0, 0.1, high=0)] * (cues.shape[1] - 4)
     return _regress(
-        loss, cues, weight, [_Weight(0, 0.5), _Weight(0, 0.5, 0), *distances, _Weight(1, 2, 0.1)], slice(1, -1)
+        loss,
+        cues,
+        weight,
+        [_Weight(0, 0.5), _Weight(0, 0.5, 0), _Weight(0, 0.2, 0), *distances, _Weight(1, 2, 0.1)],
+        slice(1, -1),
     )
