@@ -80,7 +80,8 @@ def rows(title: str, truths: Truths, **options: object) -> Iterator[Sequence[str
         sign = np.sign(circle.difference(truth[1:], truth[:-1]).sum())
         by_frame = np.median(circle.distance(sign * 360 * np.arange(len(truth)) / len(truth), truth))
         measured = f"{np.median(circle.distance(angles, truth)):.1f}" if len(angles) else "refused"
-        yield title, path.stem, f"{by_frame:.1f}", measured
+        boxes = sum(sample.box is not None for sample in found.samples if sample.instance == str(path))
+        yield title, path.stem, f"{by_frame:.1f}", measured, str(boxes)
 
 
 def labelled(arguments: argparse.Namespace, folder: Path) -> Iterator[Sequence[str]]:
@@ -94,7 +95,8 @@ def labelled(arguments: argparse.Namespace, folder: Path) -> Iterator[Sequence[s
         for car, name in ((10, "turntable"), (11, "walk-round")):
             truth = uneven(60, car, 380)
             path = film(folder / f"{name}.mp4", in_clutter(data, car, truth, walking=name == "walk-round"))
-            yield from rows("toy car in clutter", {path: truth}, category=arguments.category)
+            yield from rows("toy car in clutter", {path: truth})
+            yield from rows("toy car in clutter, cropped", {path: truth}, category="toy car")
     if "given" in parts and arguments.videos:
         yield from rows("together", given(arguments.videos, "uneven1", "uneven2", "uneven3"))
         for name in ("uneven1", "uneven2", "uneven3", "uneven-toy", "even", "variable-rate", "overrun", "backwards"):
@@ -103,7 +105,7 @@ def labelled(arguments: argparse.Namespace, folder: Path) -> Iterator[Sequence[s
 
 def experiment(arguments: argparse.Namespace) -> None:
     with tempfile.TemporaryDirectory() as folder:
-        header = ("captures", "video", "by frame number", "measured")
+        header = ("captures", "video", "by frame number", "measured", "boxes")
         common.print_table("Median label error in degrees", header, labelled(arguments, Path(folder)))
     if "model" in arguments.parts and arguments.videos:
         model = jaxpose.fit([arguments.videos / f"uneven{number}.mp4" for number in (1, 2, 3)])
@@ -117,6 +119,5 @@ if __name__ == "__main__":
     parser.add_argument("data", type=Path, metavar="DATA", help="the folder that holds the data sets")
     parser.add_argument("--videos", type=Path, help="a folder with uneven1.mp4, uneven1.csv and the like")
     parser.add_argument("--parts", nargs="+", default=PARTS, choices=PARTS)
-    parser.add_argument("--category", help="crop the toy cars with the detector, by this name")
     parser.add_argument("--every", type=int, default=1, help="test the model on every Nth photo")
     common.run(parser, experiment)

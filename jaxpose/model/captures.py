@@ -23,6 +23,7 @@ _WAYS = {sign: way for way, sign in SIGNS.items()}
 _EVEN = f"If it is exactly one turn at even speed, say {spell('pace', 'even')} and {spell('turn', 'WAY')}."
 # How many other captures are asked about each.
 _WITNESSES = 4
+_SAME_START_DEG = 25
 
 
 class _Measured(NamedTuple):
@@ -47,7 +48,7 @@ def label(reading: Reading, backbone: Any = None) -> Iterator[Sample]:
                 seen, cells = looking.see(frames, eye)
                 measured.append(_Measured(capture, frames, seen, cells, _paced(capture, frames, seen)))
     for index, one in enumerate(measured):
-        paced = _with_others(one, (measured[index + 1 :] + measured[:index])[:_WITNESSES])
+        paced = _with_others(one, (measured[index + 1 :] + measured[:index])[:_WITNESSES], reading)
         reading.notes.append(f"{one.capture.name}: {_account(paced)}")
         yield from one.capture.labelled(one.frames, paced.turned_deg)
 
@@ -93,21 +94,31 @@ def _paced(capture: Capture, frames: list[Sample], seen: angles.Seen) -> angles.
     if turn and not capture.turn_is_remembered and paced.sign != SIGNS[turn]:
         raise InputError(
             f"the pictures turn the other way than {spell('turn', turn)} says. The object turns {_WAYS[paced.sign]}, "
-            f"seen from above, as it also seems to when you walk {turn} round it. Say "
+            f"seen from above, which is the same as walking {turn} round it. Say "
             f"{spell('turn', _WAYS[paced.sign])}."
         )
     return paced
 
 
-def _with_others(one: _Measured, others: list[_Measured]) -> angles.Paced:
+def _with_others(one: _Measured, others: list[_Measured], reading: Reading) -> angles.Paced:
     """Views that look alike in two captures have one angle, up to where each starts."""
-    if one.paced.pace != "uneven" or not others:
+    opinions = []
+    for other in others:
+        distances = path.distances(one.cells, other.cells)
+        if found := angles.opinion(distances, one.paced.turned_deg, other.paced.turned_deg):
+            opinions.append(found)
+    if opinions and (apart_deg := np.median([found.apart_deg for found in opinions])) > _SAME_START_DEG:
+        reading.notes.append(
+            f"{one.capture.name} seems to start about {apart_deg:.0f} degrees from where the other captures do. "
+            "All first frames get one angle, so trim the captures to start at one view."
+        )
+    if one.paced.pace != "uneven" or not opinions:
         return one.paced
-    opinions = [
-        angles.opinion(path.distances(one.cells, other.cells), one.paced.turned_deg, other.paced.turned_deg)
-        for other in others
-    ]
-    return angles.pace(one.seen, one.capture.clocks, one.paced.sign, np.mean(opinions, axis=0))
+    densities = np.mean([found.densities for found in opinions], axis=0)
+    # It was trusted alone, so others can only refine it.
+    with suppress(angles.Untrusted):
+        return angles.pace(one.seen, one.capture.clocks, one.paced.sign, densities)
+    return one.paced
 
 
 def _account(paced: angles.Paced) -> str:

@@ -212,6 +212,12 @@ def test_a_walk_round_is_cropped_to_its_object_and_inspect_writes_what_fit_uses(
     assert Image.open("s.png").height > Image.open("plain.png").height
 
 
+def test_a_capture_that_starts_elsewhere_is_pointed_out():
+    paths = [film(views(start + STEADY[::2]), f"{name}.mp4") for name, start in zip("abcd", (0, 0, 0, 60), strict=True)]
+    (remark,) = (remark for remark in jaxpose.inspect(paths).remarks if "seems to start" in remark)
+    assert remark.startswith("d.mp4 seems to start about 60 degrees")
+
+
 def test_evaluate_measures_a_capture_too(tiny_model):
     labels = jaxpose.evaluate(tiny_model, film(views(UNEVEN))).labels
     assert errors(labels, [sample.azimuth_deg for sample in jaxpose.inspect("turn.mp4").samples]).max() == 0

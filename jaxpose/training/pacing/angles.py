@@ -71,6 +71,12 @@ class Paced(NamedTuple):
     pace: Literal["even", "steady", "uneven", "unchecked"]
 
 
+class Opinion(NamedTuple):
+    densities: Float[np.ndarray, "frames 360"]
+    # How far apart the two captures start, up to half a turn. The densities have that taken out.
+    apart_deg: float
+
+
 class _Route(NamedTuple):
     """The frames that are no strays, their places along the path, and the views that stand for them."""
 
@@ -100,7 +106,11 @@ def pace(
     count, steps = len(seen.distances), np.diag(seen.distances, 1)
     if not np.any(steps > _SAME_VIEW):
         raise Untrusted("its pictures are all the same")
-    if count <= _FEW_VIEWS or np.median(steps[steps > _SAME_VIEW]) > _SPARSE:
+    usual = np.median(steps[steps > _SAME_VIEW])
+    # A turntable may shoot its first view again at the end.
+    if seen.distances[0, -1] < usual / 4:
+        clocks = [clock / clock[-1] for clock in clocks]
+    if count <= _FEW_VIEWS or usual > _SPARSE:
         return _sparse(seen, clocks, expected)
     route = _route(seen, clocks)
     frames, along = route.frames[route.chosen], route.places[route.chosen] - route.places[route.chosen[0]]
@@ -127,7 +137,7 @@ def pace(
         odds = evidence.solve(evidence.joined(pictures, evidence.of_clock(clock[frames], whole=True)))[1]
         options.append(
             (
-                odds + _EVEN_FAVOUR * (2 if count <= _STEPPED_VIEWS else 1),
+                odds + _EVEN_FAVOUR * (3 if count <= _STEPPED_VIEWS else 1),
                 Paced(turn.sign * 360 * clock, turn.sign, "even"),
             )
         )
@@ -139,16 +149,13 @@ def pace(
     return best
 
 
-def opinion(distances: np.ndarray, turned_deg: np.ndarray, other_deg: np.ndarray) -> np.ndarray:
-    """Densities for a capture's frames, from their distances to the frames of another and that one's angles.
-
-    They are turned to suit `turned_deg`, since the two may start from different views.
-    """
+def opinion(distances: np.ndarray, turned_deg: np.ndarray, other_deg: np.ndarray) -> Opinion | None:
+    """Of a capture's frames, from their distances to those of another and its angles. None if the two are unlike."""
     order = np.argsort(other_deg % 360)
     by_angle = [np.interp(np.arange(360), other_deg[order] % 360, row[order], period=360) for row in distances]
     densities = softmax(-gaussian_filter1d(by_angle, 3, axis=1, mode="wrap") / 0.05, axis=1)
     gain, offset = evidence.agreement(densities, turned_deg)
-    return np.roll(densities, -offset, axis=1) if gain > _GOOD_AGREEMENT else np.full_like(densities, 1 / 360)
+    return Opinion(np.roll(densities, -offset, axis=1), min(offset, 180 - offset)) if gain > _GOOD_AGREEMENT else None
 
 
 def _sparse(seen: Seen, clocks: Sequence[np.ndarray], expected: int | None) -> Paced:

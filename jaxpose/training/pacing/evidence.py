@@ -72,7 +72,7 @@ def of_path(along_deg: np.ndarray) -> Evidence:
     steps, same = np.diff(along_deg), np.eye(len(along_deg))
     leaps = (0.5 * np.maximum(steps - 1.5 * np.median(steps), 0)) ** 2
     fixed = _FREE + 0.2**2 * np.outer(along_deg, along_deg) + _drift(leaps)
-    varying = 8.0**2 * _alike(along_deg, 25, 2) + 5.0**2 * _alike(along_deg, 45) + _drift(0.25 * steps) + 0.5 * same
+    varying = 8.0**2 * _alike(along_deg, 25, 2) + 5.0**2 * _alike(along_deg, 45) + _drift(0.5 * steps) + 0.5 * same
     return _evidence(same, along_deg, [fixed + size**2 * varying for size in (0.6, 1.2, 2.4)])
 
 
@@ -104,8 +104,8 @@ def of_mirror(across: np.ndarray, guess_deg: np.ndarray) -> Evidence:
             found.append((same[view] + _between(guess_deg, image), angle + expected, angle))
     rows, values, angles = map(np.array, zip(*found or [(0 * same[0], 0.0, 0.0)], strict=True))
     # Each pair is found from both its ends.
-    varying = 2 * np.eye(len(rows)) + _alike(angles, 25)
-    return _evidence(rows, values, [_FREE + size**2 * varying for size in (1.0, 3.0, 9.0)])
+    varying = 2 * np.eye(len(rows)) + 3 * _alike(angles, 25)
+    return _evidence(rows, values, [_FREE + size**2 * varying for size in (1.5, 3.0, 9.0)])
 
 
 def _aligned(densities: np.ndarray, guess_deg: np.ndarray) -> np.ndarray:
@@ -143,6 +143,7 @@ def of_densities(densities: np.ndarray, guess_deg: np.ndarray) -> Evidence:
 def of_clock(shares: np.ndarray, *, whole: bool = False, wobbles_deg: tuple[float, ...] = (0.0,)) -> Evidence:
     """The angle grows with time: by exactly one turn if `whole`, and at a speed that wobbles by one of these."""
     same, apart = np.eye(len(shares)), np.abs(np.subtract.outer(shares, shares))
-    fixed = _FREE + 0.8**2 * same + (0 if whole else 90.0**2 * np.outer(shares, shares))
+    # Even a motor jitters, and a video may repeat or drop a frame.
+    fixed = _FREE + 1.6**2 * same + (0 if whole else 90.0**2 * np.outer(shares, shares))
     varying = (1 + apart / 0.15) * np.exp(-apart / 0.15) + 0.3 * np.minimum.outer(shares, shares)
     return _evidence(same, 360 * shares, [fixed + size**2 * varying for size in wobbles_deg])
