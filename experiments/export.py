@@ -19,7 +19,7 @@ import numpy as np
 import jaxpose
 from experiments import common
 from jaxpose import circle
-from jaxpose.data.sources import read_sources
+from jaxpose.data.sources import read_labelled
 
 TOLERANCE_DEG, NEEDED_SHARE = 0.1, 0.99
 RUN = """
@@ -42,7 +42,7 @@ def bare_python(folder: Path) -> Path:
 
 
 def experiment(arguments: argparse.Namespace) -> None:
-    samples = read_sources(arguments.data / "epfl-cars" / "test.csv").listed[:: arguments.every]
+    samples = read_labelled(arguments.data / "epfl-cars" / "test.csv")[:: arguments.every]
     truth, failed = np.array([sample.azimuth_deg for sample in samples]), []
 
     def rows(folder: Path, python: Path) -> Iterator[list[str]]:

@@ -91,6 +91,15 @@ def test_bins_adapters_convolutions_and_symmetry_agree_with_jaxpose(opened, name
     assert names == ["azimuth", "confidence", "density", "runner_up", "runner_up_mass"]
 
 
+def test_a_symmetric_model_with_no_roll_and_an_unlabelled_side_agrees(opened, tiny_backbone, tmp_path):
+    views = [s for s in synthetic.tumbled(range(3), 30, roll=(0, 0)) if s.azimuth_deg % 180 < 90]
+    level = [dataclasses.replace(sample, roll_deg=None) for sample in views]
+    model = jaxpose.fit(level, backbone=tiny_backbone, copies=0, mirror="off", symmetry=2, dtype="float32")
+    assert model.calibration.gaps is not None
+    model.export(tmp_path / "model.onnx")
+    assert assert_agrees(opened(tmp_path / "model.onnx"), model)[5:] == ["elevation"]
+
+
 def test_any_agrees_in_all_three_angles(opened, pretrained, tmp_path):
     pretrained("facebook/dinov2-small")
     model = jaxpose.load("any", dtype="float32")
