@@ -126,7 +126,9 @@ class Locator:
         if is_video and self.detect_every > 1:
             yield from itertools.starmap(self.detected, following.through(self.detector, pictures, self.detect_every))
         else:
-            yield from (self.detected(*job, found) for job, found in self.detector.find((j, j[1]) for j in pictures))
+            for (shot, picture), found in self.detector.find((job, job[1]) for job in pictures):
+                assert found is not None
+                yield self.detected(shot, picture, found)
 
     def answer(self, jobs: Iterable[Job]) -> Iterator[Shot]:
         """The shots, with each frame's own angles."""

@@ -6,7 +6,7 @@ averages of the frames' own, each turned to where the path has gone since. Only 
 """
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import jax
 import numpy as np
@@ -66,7 +66,7 @@ class Pool(NamedTuple):
     facing: complex
 
     def plus(self, other: "Pool", share: float) -> "Pool":
-        return Pool(*(own + share * theirs for own, theirs in zip(self, other, strict=True)))
+        return cast(Pool, jax.tree.map(lambda own, theirs: own + share * theirs, self, other))
 
 
 class Memory(NamedTuple):
