@@ -42,7 +42,7 @@ def prior_log_odds(labels: Labels, objects: int, symmetry: int = 1) -> float:
         circle.distance(circle.GRID_DEG[:, None], circle.GRID_DEG[None, away > 0]).min(axis=1, initial=360) <= EDGE_DEG
     )
     crowding = edge[np.round(labels.azimuth_deg).astype(int) % 360].mean() / max(edge[away == 0].mean(), 1e-6)
-    return float(np.log(caution * min(crowding, 1) ** 2 * away.mean() / (1 - away.mean()) + 1e-6))
+    return float(np.log(caution * min(crowding / 0.8, 1) ** 4 * away.mean() / (1 - away.mean()) + 1e-6))
 
 
 def missing_share(labels: Labels, symmetry: int = 1) -> float:

@@ -143,9 +143,10 @@ class Search:
         found = _descend(loss, usual, len(strengths))
         best = self._trusting(*where, strengths[found])
         if len(self.trusts) > 1:
-            # The prior also knows viewpoints that the labels lack, so it is trusted as far as they allow.
-            price = UNLABELLED_PRICE * coverage.missing_share(self.copies.labels(axis_deg), self.head.symmetry)
-            best = self._plainest(*where, best, (best._replace(trust=trust) for trust in self.trusts), price)
+            # The prior also knows azimuths that the labels lack, so it is trusted as far as they allow.
+            missing = coverage.missing_share(self.copies.labels(axis_deg), self.head.symmetry) if angle == 0 else 0
+            trusting = (best._replace(trust=trust) for trust in self.trusts)
+            best = self._plainest(*where, best, trusting, UNLABELLED_PRICE * missing)
             on_the_way = (strengths[index] for index in range(usual, found, 1 if found > usual else -1))
             best = self._plainest(*where, best, (best._replace(strength=strength) for strength in on_the_way))
         blurred = self._best(*where, (best._replace(blur_deg=width) for width in BLURS_DEG))
