@@ -20,8 +20,8 @@ from jaxpose.records.samples import Sample
 from jaxpose.training import alignment, calibration, selection
 from jaxpose.training.store import FeatureStore
 
-# What `fit` uses unless labels enough speak for another.
-STRENGTH = 0.3
+# What `fit` uses with a model to start from, unless labels enough speak for another.
+STRENGTH = 1.0
 
 
 class View(NamedTuple):
