@@ -24,6 +24,8 @@ TRUSTS = (1.0, 0.75, 0.5, 0.25, 0.0)
 BLURS_DEG = (0.0, 10.0, 20.0, 30.0)
 # Unusual settings must win by this many standard errors, so that a few labels change nothing.
 CAUTION = 1.5
+# Past this many samples the caution fades, since held-out errors can then tell settings apart.
+FEW_SAMPLES = 30
 # By what share the held-out loss may rise for the sake of the prior, if no azimuth had labels.
 UNLABELLED_PRICE = 0.4
 
@@ -128,8 +130,9 @@ class Search:
     ) -> Choice:
         """The first of the plainer choices that the best does not clearly beat, by more than a share of its loss."""
         losses, group = self.losses(axis_deg, angle, best)
+        caution = CAUTION * min(1, (FEW_SAMPLES / len(self.copies.samples)) ** 2)
         gains = ((choice, *_gain(self.losses(axis_deg, angle, choice)[0], losses, group)) for choice in plainer)
-        return next((choice for choice, gain, noise in gains if gain <= CAUTION * noise + price * losses.mean()), best)
+        return next((choice for choice, gain, noise in gains if gain <= caution * noise + price * losses.mean()), best)
 
     def choose(self, axis_deg: float | None, angle: int) -> Choice:
         strengths, where = self.learner.strengths, (axis_deg, angle)
