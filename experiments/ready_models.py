@@ -2,7 +2,8 @@
 
 python -m experiments.ready_models DATA [any] [car] [face] --work DIR
 
-`any` trains for about an hour and a half of one core. It keeps checkpoints in DIR, and the same command resumes.
+`any` trains for about 45 minutes of one core. It keeps checkpoints in DIR, and the same command resumes.
+`car` takes about an hour.
 """
 
 import argparse
@@ -90,7 +91,7 @@ def any_object(data: Path, work: Path) -> jaxpose.Model:
 
 
 def _for_research(model: jaxpose.Model, pictures: str) -> jaxpose.Model:
-    # Rounding to half precision halves the file, and moves no answer by a tenth of a degree.
+    # Rounding to half precision halves the file.
     encoder, head = jax.tree.map(lambda x: x.astype(np.float16).astype(np.float32), model.params[1:])
     card = dataclasses.replace(model.card, terms=TERMS.format(f"{pictures} pictures, which are released"))
     return dataclasses.replace(model, params=Params(model.params.backbone, encoder, head), card=card)
@@ -98,8 +99,9 @@ def _for_research(model: jaxpose.Model, pictures: str) -> jaxpose.Model:
 
 def car(data: Path, work: Path) -> jaxpose.Model:
     # Neighbouring turntable frames add little, and would outweigh the street cars.
-    street = read_labelled([data / "pascal3d/seven-train.csv"], category="car")
-    model = jaxpose.fit(street + _read(data, "epfl-cars/train")[::3], category="car", mirror="on", harsh=0.15)
+    street = [sample for sample in _read(data, "pascal3d/car-train") if not sample.difficult]
+    # Street cars need the larger network. A fit from `any` has a tenth fewer of them within 30 degrees.
+    model = jaxpose.fit(street + _read(data, "epfl-cars/train")[::3], category="car", preset="accurate", mirror="on")
     return _for_research(model, "PASCAL3D+ and EPFL Multi-View Car")
 
 
@@ -107,7 +109,8 @@ def face(data: Path, work: Path) -> jaxpose.Model:
     # Each set draws its boxes differently, and the detector's are a third kind, so the model sees all three.
     wild, studio = _read(data, "faces/aflw3d-train"), _read(data, "faces/pointing04-train")
     samples = detected_samples(wild[::2], "face") + wild[1::2] + studio[::3]
-    model = jaxpose.fit(samples, category="face", mirror="on", harsh=0.25)
+    # The detector finds no backs of heads, so confidence need not allow for them.
+    model = jaxpose.fit(samples, category="face", mirror="on", harsh=0.25, all_sides=False)
     return _for_research(model, "AFLW2000-3D and Pointing'04")
 
 

@@ -6,9 +6,9 @@ from .geometry import circle as circle
 from .geometry import rotations as rotations
 from .inference.tracking import smooth as smooth
 from .model import Model as Model
-from .model import fit as fit
 from .model import load as load
 from .model.evaluating import evaluate as evaluate
+from .model.fitting import fit as fit
 from .model.labels import inspect as inspect
 from .records.errors import InputError as InputError
 from .records.predictions import Predictions as Predictions

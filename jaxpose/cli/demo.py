@@ -10,8 +10,8 @@ from PIL import Image
 from jaxpose.data import images, synthetic
 from jaxpose.evaluation import figures
 from jaxpose.evaluation.result import Evaluation
-from jaxpose.model import fit
 from jaxpose.model.evaluating import evaluate
+from jaxpose.model.fitting import fit
 from jaxpose.records.samples import Sample
 from jaxpose.report import plots
 from jaxpose.runtime.outputs import check_outputs, replacing

@@ -134,10 +134,6 @@ def files_of(*places: str | Path | None) -> list[Path]:
     return [file for path in paths for file in (sorted(path.iterdir()) if path.is_dir() else [path])]
 
 
-def backbone_files(backbone: str | None) -> list[Path]:
-    return files_of(backbone)
-
-
 def check_suffix(path: Path | None, option: str, suffixes: Iterable[str]) -> None:
     if path and path.suffix.lower() not in suffixes:
         raise InputError(f"The file for {option} must end in {' or '.join(suffixes)}, and {path} does not.")

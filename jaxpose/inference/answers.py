@@ -26,7 +26,7 @@ MODES = 2
 
 
 class Memory(NamedTuple):
-    # Of some training crops, and of pictures of nothing.
+    # The first parts of the summaries of some training crops, and of pictures of nothing.
     summaries: Float[ArrayLike, "n parts d"]
     strangers: Float[ArrayLike, "m 1 d"]
     # The logarithm of the first part's distance from the former at which a crop is as likely unknown as known.
@@ -121,7 +121,7 @@ def both(log_odds: ArrayLike, other: ArrayLike) -> Array:
 def doubt(head: Head, calibration: Calibration, evidence: Evidence) -> Doubt:
     if (memory := calibration.memory) is None:
         return doubt_at(head, calibration, evidence.outputs, jnp.ones(0))
-    near = novelty.distances(evidence.summary, memory.summaries)
+    near = novelty.distances(evidence.summary[: np.shape(memory.summaries)[1]], memory.summaries)
     limit = jnp.minimum(
         memory.limit, jnp.log(STRANGER_LEAD * novelty.distances(evidence.summary[:1], memory.strangers)[0])
     )

@@ -274,6 +274,8 @@ class Training(Part):
     mirror: Literal["auto", "on", "off"] = "auto"
     # With mirror "on": an azimuth from which the object looks symmetric.
     axis_deg: float = 0.0
+    # Whether crops may show a side that has no labels. If so, confidence allows for that.
+    all_sides: bool = True
     folds: Annotated[int, Field(ge=2)] = 5
 
     def fit_encoder(self, method: "Method", params: Params, draw: Callable[[int], PyTree], key: Array) -> PyTree:

@@ -1,6 +1,5 @@
-"""Fitting, prediction, evaluation and the model file."""
+"""Fitting, prediction, evaluation and the model file. Fitting is imported only by those who fit."""
 
 from jaxpose.model.fitted import Model, describe, load
-from jaxpose.model.fitting import fit
 
-__all__ = ["Model", "describe", "fit", "load"]
+__all__ = ["Model", "describe", "load"]

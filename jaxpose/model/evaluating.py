@@ -14,6 +14,7 @@ from jaxpose.model.fitting import labelled_samples
 from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
+from jaxpose.runtime import backbones
 from jaxpose.runtime.progress import note, progress
 
 
@@ -42,7 +43,7 @@ def evaluate(
         azimuths,
         columns={"elevations": elevations, "rolls": rolls, "boxes": boxes},
         convention=convention or recall(model.info),
-        backbone=model.method.settings.get("backbone"),
+        backbone=(network := model.info.get("backbone")) and backbones.last_seen(network["checksum"]),
         default_split="test",
         split=split,
         category=category,

@@ -21,6 +21,12 @@ def record(source: str, arrays: Mapping[str, np.ndarray]) -> Backbone:
     return Backbone(place.name, checksum)
 
 
+def last_seen(checksum: str) -> Path | None:
+    """The folder in which this machine last read these weights."""
+    place = caches.load("backbones", checksum)
+    return None if place is None else Path(str(place))
+
+
 def find(backbone: Backbone, model_file: Path) -> str:
     """The source of a model's network."""
     # Format 1 did not say whether a name was a folder's or the hub's.
@@ -28,13 +34,8 @@ def find(backbone: Backbone, model_file: Path) -> str:
         backbone.revision == "main" and (model_file.parent / backbone.id).exists()
     ):
         return weights.at(backbone.id, backbone.revision)
-    remembered = caches.load("backbones", backbone.checksum)
-    places = (
-        model_file.parent / backbone.id,
-        Path(backbone.id),
-        *([] if remembered is None else [Path(str(remembered))]),
-    )
-    for place in filter(Path.exists, places):
+    places = model_file.parent / backbone.id, Path(backbone.id), last_seen(backbone.checksum)
+    for place in (place for place in places if place and place.exists()):
         with suppress(InputError):
             if weights.checksum(weights.read(str(place))) == backbone.checksum:
                 return str(place)

@@ -103,7 +103,10 @@ def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory, Gaps | Non
             special.expit(np.asarray(known, float)),
         )
 
-    missing, arc = coverage.missing_share(train, head.symmetry), circle.bin_index(truth.azimuth_deg * head.symmetry, 4)
+    missing, arc = (
+        coverage.missing_share(train, head.symmetry) * copies.method.training.all_sides,
+        circle.bin_index(truth.azimuth_deg * head.symmetry, 4),
+    )
     kinds = [
         some(held_out, rows.copy == PLAIN, 1.0, most=len(rows.copy)),
         some(held_out, rows.copy > PLAIN, AUGMENTED_WEIGHT),

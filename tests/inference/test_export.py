@@ -77,7 +77,8 @@ def assert_agrees(session, model):
     theirs, own = run(session, model), model.predict(PICTURES, detect=False)
     for name, values in theirs.items():
         if name in ("azimuth", "elevation", "roll", "runner_up"):
-            assert circle.distance(values, getattr(own, name)).max() < 0.1, name
+            # The runner-up is a point of the grid, so rounding can tip it to the next.
+            assert circle.distance(values, getattr(own, name)).max() <= (1 if name == "runner_up" else 0.1), name
         else:
             np.testing.assert_allclose(values, getattr(own, name), atol=1e-3, equal_nan=False, err_msg=name)
     return list(theirs)

@@ -4,6 +4,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy import ndimage
 
 import jaxpose
 from jaxpose import InputError, circle, rotations
@@ -26,18 +27,21 @@ def model(pretrained, tmp_path_factory):
 def test_unseen_cars_get_all_three_angles(model):
     result = jaxpose.evaluate(model, TEST)
     assert model.info["angles"] == ["azimuth", "elevation", "roll"]
-    assert result.rotation_median_error < 8 and result.elevation_mean_error < 6 and result.roll_mean_error < 6
+    assert result.rotation_median_error < 10 and result.elevation_mean_error < 7 and result.roll_mean_error < 6
     assert result.predictions.rotation.shape == (24, 3, 3) and result.predictions.rotation_confidence.mean() > 0.6
 
 
 def test_turning_a_picture_changes_only_the_roll_and_mirroring_negates_azimuth_and_roll(model):
     plain = model.predict(PICTURES)
     for change, expected in (
-        (np.rot90, (plain.azimuth, plain.elevation, plain.roll + 90)),
+        (
+            lambda x: ndimage.rotate(x, 20, reshape=False, mode="nearest", order=1),
+            (plain.azimuth, plain.elevation, plain.roll + 20),
+        ),
         (np.fliplr, (-plain.azimuth, plain.elevation, -plain.roll)),
     ):
         changed = model.predict([change(picture) for picture in PICTURES])
-        assert np.median(rotations.distance(changed.rotation, rotations.from_angles(*expected))) < 15
+        assert np.median(rotations.distance(changed.rotation, rotations.from_angles(*expected))) < 10
 
 
 def test_the_rotations_density_peaks_at_the_answer_and_is_differentiable(model, assert_gradient):

@@ -10,6 +10,7 @@ from PIL import Image
 
 from jaxpose import plots
 from jaxpose.evaluation.result import Evaluation
+from jaxpose.model import describe
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
 from jaxpose.report import marks, notebook
@@ -83,7 +84,7 @@ def test_the_dropping_curve_falls_where_the_doubtful_errors_go(evaluation):
 
 
 def test_notebook_displays_keep_names_as_text(evaluation):
-    for html in (evaluation.predictions._repr_html_(), notebook.model_html({"category": MARKUP})):
+    for html in (evaluation.predictions._repr_html_(), notebook.model_html(describe("any") | {"category": MARKUP})):
         page = Page(html)
         assert "script" not in page.tags
         assert MARKUP in page.text

@@ -19,7 +19,7 @@ COMMANDS = {
     ],
     fit.fit: [
         "fit labels.csv --out chairs.safetensors --category chair",
-        "fit turn.mp4 --turn clockwise --out mug.safetensors",
+        "fit turn.mp4 --out mug.safetensors",
     ],
     evaluate.evaluate: ["evaluate chairs.safetensors test.csv --report report.html"],
     label.label: ["label photos --category chair --out labels.csv", "label objects.csv --out objects.csv"],

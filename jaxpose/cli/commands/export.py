@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from jaxpose.cli.shared import Backbone, ModelName, Overwrite, backbone_files, check_suffix, command
+from jaxpose.cli.shared import Backbone, ModelName, Overwrite, check_suffix, command, files_of
 from jaxpose.runtime.outputs import check_outputs
 from jaxpose.runtime.progress import note
 
@@ -25,7 +25,7 @@ def export(
 
     check_suffix(out, "--out", [".onnx"])
     check(describe(model)["method"])
-    check_outputs([out], [file.locate(model), *backbone_files(backbone)], overwrite)
+    check_outputs([out], [file.locate(model), *files_of(backbone)], overwrite)
     load(model, backbone=backbone, dtype="float32").export(out, int8=int8)
     note(f"Wrote {out} ({out.stat().st_size / 1e6:.1f} MB)")
     return True

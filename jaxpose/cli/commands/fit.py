@@ -33,7 +33,8 @@ def fit(
     reading: DataOptions,
 ) -> bool:
     """Learn a category from labelled pictures."""
-    from jaxpose import methods, model
+    from jaxpose import methods
+    from jaxpose.model import fitting
 
     settings = _settings(assignments or [], backbone=backbone, bins=bins)
     # This also keeps a key such as "seed" from reaching `fit` as one of its own arguments.
@@ -41,7 +42,9 @@ def fit(
     options = reading.options()
     check_outputs([out], [*data, Path(from_), *files_of(settings.get("backbone"))], overwrite)
     writes = start_host(distributed)
-    fitted = model.fit(data, from_=from_, method=method, preset=preset, detect=detect, seed=seed, **options, **settings)
+    fitted = fitting.fit(
+        data, from_=from_, method=method, preset=preset, detect=detect, seed=seed, **options, **settings
+    )
     if writes:
         fitted.save(out)
         note(f"Wrote {out}")
