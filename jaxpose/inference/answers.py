@@ -36,14 +36,14 @@ class Memory(NamedTuple):
 class Gaps(NamedTuple):
     """What tells a crop of a side that had no labels. A head takes such a crop for the labelled side most like it."""
 
-    # For each degree, 0 at a label and 1 far from any.
-    unlabelled: Float[ArrayLike, " 360"]
+    # For each degree, how far an answer there comes from the start and not from the labels.
+    inherited: Float[ArrayLike, " 360"]
     # From the last features to the probability of the unlabelled azimuths, as the model's start sees it.
     kernel: Float[ArrayLike, " features"]
     bias: Float[ArrayLike, ""]
     # The mean and the deviation, over held-out crops, of the log distance of the summary's last part.
     usual: Float[ArrayLike, " 2"]
-    # The log odds of an unlabelled side, before the crop is seen.
+    # The log odds of an unlabelled side, before the crop is seen, less half those of a start that knows nothing.
     prior: Float[ArrayLike, ""]
 
 
@@ -107,9 +107,9 @@ def labelled_side(head: Head, gaps: Gaps, outputs: Array, share: ArrayLike, dist
     # Crops of an unlabelled side lie about `GAP_DEVIATIONS` farther from the training crops than held-out ones do.
     mean, deviation = jnp.asarray(gaps.usual)
     farther = GAP_DEVIATIONS * ((jnp.log(distances[-1]) - mean) / deviation - GAP_DEVIATIONS / 2)
-    at_label = 1 - jnp.asarray(gaps.unlabelled)[jnp.argmax(head.score(outputs, circle.GRID_DEG))]
+    at_label = 1 - jnp.asarray(gaps.inherited)[jnp.argmax(head.score(outputs, circle.GRID_DEG))]
     # The start has never seen this kind of object, so it gets half a say.
-    said = (log_odds(jnp.clip(share, 0.01, 0.99)) - log_odds(jnp.mean(jnp.asarray(gaps.unlabelled)))) / 2
+    said = log_odds(jnp.clip(share, 0.01, 0.99)) / 2
     return -(gaps.prior + said + farther + jnp.log(at_label + 1e-6))
 
 

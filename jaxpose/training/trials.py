@@ -14,7 +14,7 @@ from jaxpose.records.labels import Labels
 from jaxpose.training import coverage
 from jaxpose.training.calibration import Trials, each
 from jaxpose.training.copies import DEGRADED, PLAIN
-from jaxpose.training.selection import HeldOut, Search, Selection, combine, cross_validate
+from jaxpose.training.selection import HeldOut, Selection, combine, cross_validate
 
 REMEMBERED = 256
 # At most so many of each kind, but for the plain crops.
@@ -43,24 +43,22 @@ def _apart(some: np.ndarray, others: np.ndarray) -> np.ndarray:
     return np.sqrt((2 - 2 * some.transpose(1, 0, 2) @ others.transpose(1, 2, 0)).clip(1e-6)).transpose(1, 2, 0)
 
 
-def _gaps(search: Search, train: Labels, usual: np.ndarray) -> tuple[Gaps, np.ndarray]:
+def _gaps(selection: Selection, train: Labels, usual: np.ndarray) -> tuple[Gaps, np.ndarray]:
     """Also each copy's probability of lying at an unlabelled azimuth, as the start sees it."""
-    head, prior, unlabelled = search.head, search.prior, coverage.unlabelled(train, search.head.symmetry)
-    share, odds = (
-        np.float32(unlabelled.mean()),
-        np.float32(
-            coverage.prior_log_odds(train, len(np.unique(search.copies.rows.sample[train.rows])), head.symmetry)
-        ),
-    )
+    head, prior, sample = selection.search.head, selection.search.prior, selection.search.copies.rows.sample
+    unlabelled = coverage.unlabelled(train, head.symmetry)
+    share, inherited = unlabelled.mean(), np.float32(selection.choices[0].trust) * unlabelled
+    odds = coverage.prior_log_odds(train, len(np.unique(sample[train.rows])), head.symmetry)
+    offset = np.float32(odds - special.logit(share.clip(1e-4, 1 - 1e-4)) / 2)
     if prior is None:
-        return Gaps(unlabelled, np.zeros(0, np.float32), share, usual, odds), np.full(len(search.fold), share)
+        return Gaps(inherited, np.zeros(0, np.float32), share, usual, offset), np.full(len(sample), share)
     # Outputs are expected bumps, so the expected value of anything that bumps add up to is linear in them.
     bumps = np.asarray(circular.targets(circle.GRID_DEG * head.symmetry))
     probe = np.linalg.solve(bumps.T @ bumps + 1e-3 * np.eye(bumps.shape[1]), bumps.T @ unlabelled).astype(np.float32)
     kernel, bias, outputs = (
         np.asarray(x)[..., : len(probe)] @ probe for x in (prior.head.kernel[...], prior.head.bias[...], prior.outputs)
     )
-    return Gaps(unlabelled, kernel, bias + share, usual, odds), outputs + share
+    return Gaps(inherited, kernel, bias + share, usual, offset), outputs + share
 
 
 def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory, Gaps | None]:
@@ -90,7 +88,7 @@ def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory, Gaps | Non
         asked, outputs, distances = (column[which] for column in found)
         known = (limit - np.log(distances[:, 0])) / answers.STEP_WIDTH
         if missing and len(asked):
-            gaps, shares = _gaps(search, trained, spread)
+            gaps, shares = _gaps(selection, trained, spread)
             known = answers.both(
                 known,
                 each(answers.labelled_side, head, (gaps._replace(kernel=0.0),), outputs, shares[asked], distances),
@@ -127,5 +125,5 @@ def gather(selection: Selection) -> tuple[Trials, np.ndarray, Memory, Gaps | Non
         trials,
         plain,
         Memory(summaries[kept], strangers, limit),
-        _gaps(search, train, spread)[0] if missing else None,
+        _gaps(selection, train, spread)[0] if missing else None,
     )
