@@ -23,6 +23,8 @@ STEP_WIDTH = 0.04
 STRANGER_LEAD = 1.25
 GAP_DEVIATIONS = 1.5
 MODES = 2
+# How many cues come before the distances.
+SCORE_CUES = 3
 
 
 class Memory(NamedTuple):

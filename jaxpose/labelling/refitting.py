@@ -38,7 +38,7 @@ class View(NamedTuple):
 def _view(head: Head, calibrated: answers.Calibration, outputs: Array) -> View:
     """The grid alone, since the maximiser would take seconds to compile and a label needs no more."""
     # A refitted head knows other crops than its model did, so each crop counts as being at a usual distance from them.
-    distances = jnp.exp(jnp.mean(jnp.asarray(calibrated.cue_range), axis=0)[2:])
+    distances = jnp.exp(jnp.mean(jnp.asarray(calibrated.cue_range), axis=0)[answers.SCORE_CUES :])
     sharpness, turns = answers.doubt_at(head, calibrated, outputs, distances).sharpness, circle.Circle(head.symmetry)
     grid, degrees = turns.grid(), jnp.asarray(circle.GRID_DEG)
     log_density = head.azimuth_log_density(outputs, sharpness)

@@ -145,7 +145,7 @@ def _sharpness(
         _Weight(usual, 0.1, usual - 7, usual + 7),
         _Weight(0, 1, -1, 3),
         _Weight(0, 0.5, 0, 3),
-        *[_Weight(0, 0.5, -8, 0)] * (cues.shape[1] - 3),
+        *[_Weight(0, 0.5, -8, 0)] * (cues.shape[1] - answers.SCORE_CUES),
     ]
     return _regress(loss, cues, weight, priors, slice(1, None))
 
@@ -161,7 +161,7 @@ def _confidence(
         losses = -right * np.log(stated) - (1 - right) * np.log1p(-stated)
         return losses, (stated - right) / (stated * (1 - stated)) * (high - low) * share * (1 - share)
 
-    distances = [_Weight(0, 0.1, high=0)] * (cues.shape[1] - 4)
+    distances = [_Weight(0, 0.1, high=0)] * (cues.shape[1] - answers.SCORE_CUES - 1)
     return _regress(
         loss,
         cues,

@@ -103,8 +103,7 @@ def test_labels_at_four_sides_do_not_vouch_for_the_views_between(fit):
     model = fit(synthetic.turntable(range(8), 4))
     assert len(model.card.unlabelled_arcs) == 4
     between = [s for s in synthetic.turntable([8, 9], 36) if circle.distance(s.azimuth_deg, 0, symmetry=4) > 15]
-    result = jaxpose.evaluate(model, between)
-    assert result.predictions.confidence.mean() <= result.within(15) + 0.15
+    assert model.card.held_out.within_30 > 0.8 and model.predict(between).confidence.mean() < 0.25
 
 
 def test_symmetry_folds_the_circle(fit):
