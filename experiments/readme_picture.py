@@ -1,4 +1,4 @@
-"""Draw the README's picture: the answers of `any` for some CC0 renders, by Kenney, pmndrs market and Quaternius."""
+"""Draw the README's picture: the answers of `any` for some CC0 renders, by Kenney and from pmndrs market."""
 
 import argparse
 from pathlib import Path

@@ -21,11 +21,13 @@ from jaxpose.records.labels import Labels
 
 @dataclass(frozen=True, kw_only=True)
 class Linear(Head):
-    solve: ClassVar[Solver]
     weights: ClassVar[type[LinearHead]] = LinearHead
 
     # The regularisation. None leaves it to cross-validation.
     strength: Annotated[float, Field(ge=1e-4)] | None = None
+
+    @abstractmethod
+    def solver(self) -> Solver: ...
 
     @abstractmethod
     def targets(self, labels: Labels) -> np.ndarray:
@@ -40,10 +42,12 @@ class Linear(Head):
 
 @dataclass(frozen=True, kw_only=True)
 class Bumps(Linear):
-    solve = staticmethod(circular.solve)
     output_count: ClassVar[int] = 2 * circular.HARMONICS
 
     width_deg: Annotated[float, Field(ge=5, le=90)] = circular.WIDTH_DEG
+
+    def solver(self) -> Solver:
+        return circular.solve
 
     def targets(self, labels: Labels) -> np.ndarray:
         phase_deg, spread_deg = labels.azimuth_deg * self.symmetry, (labels.spread_deg * self.symmetry).clip(max=180)
@@ -131,7 +135,6 @@ class Bins(Linear):
     """One-vs-all SVMs, which answer with the centre of a bin."""
 
     chosen_by = "bins"
-    solve = staticmethod(svm.solve)
     weights = svm.SvmHead
 
     bins: Annotated[int, Field(ge=2, le=360)] | None = None
@@ -141,6 +144,9 @@ class Bins(Linear):
     @property
     def candidates_deg(self) -> np.ndarray:
         return circle.bin_centres(self.bins or 1) / self.symmetry
+
+    def solver(self) -> Solver:
+        return svm.solve
 
     def targets(self, labels: Labels) -> np.ndarray:
         phase_deg = np.asarray(labels.azimuth_deg * self.symmetry, np.float32)

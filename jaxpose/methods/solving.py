@@ -18,13 +18,14 @@ STRENGTHS = (0.01, 0.03, 0.1, 0.3, 1.0, 3.0, 10.0)
 
 
 class Solvable(Protocol):
-    solve: ClassVar[Solver]
     weights: ClassVar[type[LinearHead]]
 
     @property
     def strength(self) -> float | None: ...
 
     def by_output(self, choices: Sequence[Choice]) -> tuple[np.ndarray, np.ndarray, np.ndarray]: ...
+
+    def solver(self) -> Solver: ...
 
     def targets(self, labels: Labels) -> np.ndarray: ...
 
@@ -54,7 +55,7 @@ class LinearLearner(Learner):
         coefficients, converged = np.zeros_like(targets), True
         for known, columns, strength in _problems(targets, strengths):
             wanted, gram = targets[np.ix_(known, columns)], self.gram[rows[known]][:, rows[known]]
-            part, solved = dual.solve_block(type(self.head).solve, gram, wanted, np.zeros_like(wanted), strength)
+            part, solved = dual.solve_block(self.head.solver(), gram, wanted, np.zeros_like(wanted), strength)
             coefficients[np.ix_(known, columns)], converged = part, converged and solved
         return coefficients, converged
 
@@ -69,7 +70,7 @@ class LinearLearner(Learner):
                 for known, columns, strength in _problems(targets, strengths):
                     wanted = targets[np.ix_(known, columns)]
                     kernel[:, columns], bias[columns], solved = dual.solve_streamed(
-                        type(self.head).solve, self.design, rows[known], wanted, strength, on_block=advance
+                        self.head.solver(), self.design, rows[known], wanted, strength, on_block=advance
                     )
                     converged = converged and solved
         if not converged:

@@ -78,7 +78,8 @@ def of_path(along_deg: np.ndarray) -> Evidence:
 
 def of_loop(distances: np.ndarray, guess_deg: np.ndarray) -> Evidence:
     """A view that comes again is one turn on, and the last view is as far from the first as it looks."""
-    same, found = np.eye(len(guess_deg)), []
+    same = np.eye(len(guess_deg))
+    found: list[tuple[np.ndarray, float, float]] = []
     for view, angle in enumerate(guess_deg):
         for turn in (360, -360):
             again = path.nearest(distances[view], guess_deg, angle + turn, _REACH_DEG)

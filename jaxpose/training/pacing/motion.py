@@ -39,4 +39,4 @@ def leftward(pictures: Sequence[np.ndarray]) -> np.ndarray:
     # Seen from above, the far side shows at the top, and moves the other way.
     near = np.exp(-((x / 0.45) ** 2) - ((y - 0.3) / 0.45) ** 2)
     weights = near / near.sum() - (1 - near) / (1 - near).sum()
-    return np.array([-np.vdot(weights, flow.calc(a, b, None)[..., 0]) / _SIDE for a, b in pairwise(grey)])  # type: ignore[call-overload]
+    return np.array([np.vdot(-weights, flow.calc(a, b, None)[..., 0]) / _SIDE for a, b in pairwise(grey)])  # type: ignore[call-overload]
