@@ -11,7 +11,9 @@ Tree = dict[str, Any]
 
 
 def from_format_1(arrays: Tree, info: Tree) -> None:
-    settings, info["angles"] = info["settings"], ["azimuth"]
+    settings = info["settings"]
+    info |= {"angles": ["azimuth"], "any_category": False, "unlabelled_arcs": [], "sources": []}
+    info |= dict.fromkeys(("started_from", "data_kinds", "about"))
     # Format 1 gave the mirror axis times the symmetry.
     settings["axis_deg"] /= settings["symmetry"]
     sharpness, slope, intercept = (arrays["calibration"][name] for name in ("sharpness", "slope", "intercept"))

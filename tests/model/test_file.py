@@ -8,9 +8,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from safetensors import safe_open
 from safetensors.numpy import load_file, save_file
+from typer.testing import CliRunner
 
 import jaxpose
 from jaxpose import InputError
+from jaxpose.cli.commands import app
 from jaxpose.data import synthetic
 from jaxpose.model import describe, file, migration
 from jaxpose.runtime import weights
@@ -133,3 +135,12 @@ def test_released_files_still_give_their_answers(path, tmp_path):
 def test_a_released_mirror_axis_becomes_an_azimuth():
     settings = describe(Path(__file__).parent / "released/format-1/cnn-symmetric.safetensors")["settings"]
     assert settings["axis_deg"] == pytest.approx(20, abs=1)
+
+
+def test_a_released_file_is_described_in_full_and_serves_the_command_line(tiny_model):
+    folder = Path(__file__).parent / "released/format-1"
+    assert describe(folder / "vit.safetensors").keys() == {"format_version", *tiny_model.info}
+    for arguments in (["info"], ["predict", folder / "car.png"]):
+        command, *rest = map(str, arguments)
+        result = CliRunner().invoke(app, [command, str(folder / "vit.safetensors"), *rest])
+        assert result.exit_code == 0 and "azimuth" in result.stdout
