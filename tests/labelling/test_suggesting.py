@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 import signal
 import subprocess
 import sys
@@ -75,8 +76,10 @@ def test_the_command_prints_its_address_and_a_killed_run_loses_nothing(desk, tin
         model,
         "--no-browser",
     ]
+    # A background job's children would inherit its deafness to Ctrl-C.
+    hearing = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
     for azimuth, stop, status in ((10, signal.SIGKILL, -signal.SIGKILL), (20, signal.SIGINT, 0)):
-        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True) as process:
+        with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, preexec_fn=hearing) as process:
             try:
                 page = client(process.stdout.readline().strip())
                 assert (

@@ -57,7 +57,8 @@ def label(
                 # Some browsers do not return until they are closed.
                 threading.Thread(target=webbrowser.open, args=[address], daemon=True).start()
             while True:
-                time.sleep(3600)
+                # Briefly, since Ctrl-C may reach another thread and leave this one asleep.
+                time.sleep(0.5)
     if count := sum(item.is_labelled for item in session.items):
         note(f"Labels in {out}: {count}. Next: jaxpose fit {out} --out model.safetensors")
     return not session.failure
