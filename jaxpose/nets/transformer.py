@@ -22,12 +22,16 @@ Layers = Callable[[str, Array], Array]
 Mixer = Callable[[Array, Array, Array], Array]
 
 
+def cpu_has(feature: str) -> bool:
+    return bool(np._core._multiarray_umath.__cpu_features__.get(feature))  # type: ignore[attr-defined]
+
+
 @functools.cache
 def fast_dtype() -> str:
     """bfloat16 where the hardware multiplies it, else float32."""
     device = jax.local_devices()[0]
     if device.platform == "cpu":
-        native = np._core._multiarray_umath.__cpu_features__.get("AVX512BF16", False)  # type: ignore[attr-defined]
+        native = cpu_has("AVX512BF16")
     else:
         native = device.platform == "tpu" or not str(getattr(device, "compute_capability", "")).startswith(("6", "7"))
     return "bfloat16" if native else "float32"
@@ -62,6 +66,15 @@ def attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: boo
 
 def gelu(x: Array) -> Array:
     return 0.5 * x * (1 + jax.lax.erf(x * math.sqrt(0.5)))
+
+
+def rough_gelu(x: Array) -> Array:
+    """Within 0.0006 of `gelu`, by a minimax polynomial, which needs no division. It is for rounded products."""
+    near = jnp.clip(x, -3.6, 3.6)
+    square, series = near**2, jnp.array(-4.4232836e-7)
+    for term in (2.5129079e-5, -5.9350494e-4, 7.7017434e-3, -6.2201101e-2, 0.39615241):
+        series = series * square + term
+    return x * (0.5 + near * series)
 
 
 def quick_gelu(x: Array) -> Array:
@@ -124,7 +137,8 @@ class Block(nnx.Module):
             Dense.from_torch(weights, names[index], dtype) for index in (1, 2, 3, 4, 6, 7)
         )
         self.gain1, self.gain2 = (nnx.Param(jax.device_put(np.array(gain, np.float32, ndmin=2))) for gain in gains)
-        self.heads, self.activation, self.causal = heads, activation, causal
+        self.activation = rough_gelu if activation is gelu and dtype != "float32" else activation
+        self.heads, self.causal, self.dtype = heads, causal, jnp.dtype(dtype)
 
     def attend(self, x: Float[Array, "n d"], dense: Layers, mix: Mixer) -> Float[Array, "n d"]:
         query, key, value = (dense(name, x).reshape(len(x), self.heads, -1) for name in ("query", "key", "value"))
@@ -134,7 +148,7 @@ class Block(nnx.Module):
         self, x: Float[Array, "n d"], dense: Layers | None = None, mix: Mixer | None = None
     ) -> Float[Array, "n d"]:
         dense = dense or (lambda name, x: getattr(self, name)(x))
-        mix = mix or functools.partial(attention, dtype=self.query.kernel[...].dtype, causal=self.causal)
+        mix = mix or functools.partial(attention, dtype=self.dtype, causal=self.causal)
         x = x + self.gain1[...] * self.attend(self.norm1(x), dense, mix)
         return x + self.gain2[...] * dense("contract", self.activation(dense("expand", self.norm2(x))))
 

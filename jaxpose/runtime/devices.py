@@ -15,6 +15,13 @@ from jaxtyping import PyTree
 
 from jaxpose.records.errors import InputError
 
+_COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
+    # XLA stops at 256 bits unless it is asked. A processor with narrower vectors ignores this.
+    "cpu": {"xla_cpu_prefer_vector_width": 512},
+    # Searching Triton's matrix kernels makes a GPU compile for longer than most jobs run.
+    "gpu": {"xla_gpu_enable_triton_gemm": False},
+}
+
 
 def join_cluster() -> None:
     """Connect to the other hosts of a TPU pod, a Slurm job or an Open MPI job. Call it before any other JAX work."""
@@ -66,6 +73,5 @@ def pad(tree: PyTree, length: int) -> PyTree:
 @functools.cache
 def spread(function: Callable[..., Any], static: int = 0) -> Callable[..., Any]:
     """Jit a function of split and replicated arrays, after `static` hashable ones. Every host gets the result."""
-    # Searching Triton's matrix kernels makes a GPU compile for longer than most jobs run.
-    options = {"xla_gpu_enable_triton_gemm": False} if jax.default_backend() == "gpu" else None
+    options = _COMPILER_OPTIONS.get(jax.default_backend())
     return jax.jit(function, static_argnums=tuple(range(static)), out_shardings=_sharding(), compiler_options=options)
