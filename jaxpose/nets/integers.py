@@ -5,8 +5,7 @@ the kernel has a scale of its own.
 """
 
 import functools
-from collections.abc import Iterable
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,7 +16,10 @@ from jax.interpreters import batching, mlir
 from jaxtyping import Array, Float, Int8
 
 from jaxpose.nets import transformer
-from jaxpose.nets.transformer import Block, Dense
+from jaxpose.nets.adapters import LAYERS
+from jaxpose.nets.transformer import Dense
+
+Network = TypeVar("Network", bound=Any)
 
 # No activation of a block goes below this, so a contraction's input needs few negative steps.
 _LOWEST_ACTIVATION = -0.171
@@ -101,12 +103,16 @@ class ByteDense(Dense):
         return _product(self.lowest, x, self.kernel[...], self.rounded) + self.bias[...][None]
 
 
-def rounded(blocks: Iterable[Block]) -> list[Block]:
-    """Copies of a network's blocks, from its first on, that multiply bytes. Rounding them again changes nothing."""
-    copies = [nnx.clone(block) for block in blocks]
-    for number, block in enumerate(copies):
-        for name in ("query", "key", "value", "output", "expand", "contract"):
+def in_bytes(net: Network) -> Network:
+    """A copy of a network whose `blocks` multiply bytes. If they do already, it is the network itself."""
+    if isinstance(net.blocks[0].query, ByteDense):
+        return net
+    net = nnx.clone(net)
+    for number, block in enumerate(net.blocks):
+        for name in LAYERS:
             # The first expansion reads a few huge values. Rounding them would do more harm than all the rest.
-            if (number, name) != (0, "expand") and not isinstance(layer := getattr(block, name), ByteDense):
-                setattr(block, name, ByteDense(layer, _LOWEST_ACTIVATION if name == "contract" else None))
-    return copies
+            if (number, name) != (0, "expand"):
+                setattr(
+                    block, name, ByteDense(getattr(block, name), _LOWEST_ACTIVATION if name == "contract" else None)
+                )
+    return net

@@ -47,8 +47,9 @@ def test_derivatives_are_those_of_the_plain_layer_and_kernels_can_be_batched(lay
 def test_the_rounded_network_keeps_its_tokens_and_leaves_the_original_alone(pretrained):
     net = load_dinov2(str(pretrained("facebook/dinov2-small")))[0]
     x = jax.jit(lambda net: net.embed(synthetic.render(0, 40.0, size=(112, 84))))(net)
-    blocks = integers.rounded(integers.rounded(net.blocks))
-    assert 0 < gap(*(net.norm(transformer.run(kind, x)) for kind in (blocks, list(net.blocks)))) < 0.12
+    rounded = integers.in_bytes(net)
+    assert integers.in_bytes(rounded) is rounded
+    assert 0 < gap(*(net.norm(transformer.run(list(kind.blocks), x)) for kind in (rounded, net))) < 0.12
 
 
 @pytest.mark.skipif(not integers.are_fastest(), reason="needs VNNI")
