@@ -4,6 +4,8 @@ from .evaluation import metrics as metrics
 from .evaluation.result import Evaluation as Evaluation
 from .geometry import circle as circle
 from .geometry import rotations as rotations
+from .inference.density import Density as Density
+from .inference.refinement import refine as refine
 from .inference.tracking import smooth as smooth
 from .model import Model as Model
 from .model import load as load

@@ -8,14 +8,14 @@ import pytest
 
 import jaxpose
 
-TOP = """Convention Evaluation InputError Model Predictions Sample circle evaluate fit generative inspect load metrics
-plots rotations show_progress smooth"""
+TOP = """Convention Density Evaluation InputError Model Predictions Sample circle evaluate fit generative inspect load
+metrics plots refine rotations show_progress smooth"""
 BELOW = {
     "jaxpose": """circle.GRID_DEG circle.difference circle.distance circle.kernel circle.maximise circle.refine
         metrics.errors metrics.flip_rate metrics.median_error plots.plot_confusion plots.plot_density
         plots.plot_error_by_angle plots.plot_prediction plots.plot_reliability Model.answer Model.export Model.info
         Model.log_density Model.predict Model.prepare Model.rotation_log_density Model.save
-        Model.stream Model.tracker""",
+        Model.density Model.stream Model.tracker""",
     "jaxpose.data.inspection": "inspect",
     "jaxpose.data.synthetic": "render turntable",
     "jaxpose.data.video": "Writer",

@@ -87,6 +87,7 @@ class Circle(Space):
     """The azimuths. A point is an angle, and a density is per degree."""
 
     dimensions = 1
+    shape = ()
     flat = -float(np.log(360))
 
     def grid(self) -> Grid:

@@ -2,13 +2,14 @@
 
 import functools
 from collections.abc import Callable
-from typing import NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from jaxpose.geometry.space import Grid, Score, Space
+from jaxpose.geometry.space import Grid, Joint, Score, Space
 
 # Two peaks closer than this share of the space's period are one answer, not rivals: 30 degrees of a whole turn.
 RIVAL_GAP = 1 / 12
@@ -28,7 +29,9 @@ class Rivals(NamedTuple):
     runner_up: Array
 
 
-class _Local(NamedTuple):
+class Local(NamedTuple):
+    """A score near a point, to second order in the tangent."""
+
     point: Array
     value: Float[Array, ""]
     gradient: Float[Array, " d"]
@@ -45,55 +48,92 @@ def _solve(matrix: Float[Array, "d d"], vector: Float[Array, " d"]) -> tuple[Flo
     return jnp.where(definite, jnp.stack(rows)[:, -1], 0.0), definite
 
 
-def _ascend(space: Space, score: Score, start: Array, reach_deg: float, steps: int) -> Peak:
-    zero, unit = jnp.zeros(space.dimensions, start.dtype), jnp.eye(space.dimensions, dtype=start.dtype)
+@dataclass(frozen=True)
+class Newton:
+    """The steps of a climb on one viewpoint, in arithmetic that is quick to compile. `joint.Spectral` serves many."""
 
-    def expand(point: Array) -> _Local:
+    space: Space | Joint
+
+    def expand(self, score: Score, point: Array) -> Local:
         """The gradient is exact. The curvature only sets the pace, and a difference is far quicker to compile."""
+        unit = jnp.eye(self.space.dimensions, dtype=point.dtype)
 
         def along(probe: Array, direction: Array) -> tuple[Array, Array]:
-            return jax.jvp(lambda tangent: score(space.step(point, tangent)), (probe,), (direction,))
+            return jax.jvp(lambda tangent: score(self.space.step(point, tangent)), (probe,), (direction,))
 
-        probes = jnp.concatenate([zero[None], PROBE_DEG * unit])
+        probes = jnp.concatenate([jnp.zeros_like(unit[:1]), PROBE_DEG * unit])
         values, slopes = jax.vmap(jax.vmap(along, (None, 0)), (0, None))(probes, unit)
         change = (slopes[1:] - slopes[:1]) / PROBE_DEG
-        return _Local(point, values[0, 0], slopes[0], (change + change.T) / 2)
+        return Local(point, values[0, 0], slopes[0], (change + change.T) / 2)
 
-    # The start counts as the first step, so that the score is traced only once.
-    def improve(state: tuple[_Local, Array, Array, Array]) -> tuple[_Local, Array, Array, Array]:
-        here, move, reach, count = state
-        there, length = expand(space.step(here.point, move)), jnp.linalg.norm(move)
-        better = there.value > here.value
-        here = jax.tree.map(lambda new, old: jnp.where(better, new, old), there, here)
-        reach = jnp.where(better, jnp.maximum(reach, jnp.minimum(2 * length, LONGEST_STEP_DEG)), length / 4)
+    def accepts(self, here: Local, there: Local) -> Array:
+        return there.value > here.value
+
+    def propose(self, here: Local, reach_deg: Array) -> Array:
         newton, concave = _solve(-here.curvature, here.gradient)
         move = jnp.where(concave, newton, here.gradient)
         length = jnp.maximum(jnp.linalg.norm(move), 1e-30)
-        return here, move / length * jnp.where(concave, jnp.minimum(length, reach), reach), reach, count + 1
+        return move / length * jnp.where(concave, jnp.minimum(length, reach_deg), reach_deg)
 
-    below = _Local(start, jnp.array(-jnp.inf, start.dtype), zero, 0 * unit)
+    def invert(self, matrix: Array) -> Array:
+        """The inverse of minus a peak's curvature, or zero where that is no peak."""
+        return jax.vmap(lambda row: _solve(matrix, row)[0])(jnp.eye(len(matrix)))
+
+
+def ascend(solver: Newton, score: Score, start: Array, reach_deg: float, steps: int) -> tuple[Local, Array]:
+    """Where a climb ends, and whether it came to rest there. It has no derivative."""
+    zero = jnp.zeros(solver.space.dimensions, start.dtype)
+
+    # The start counts as the first step, so that the score is traced only once.
+    def improve(state: tuple[Local, Array, Array, Array]) -> tuple[Local, Array, Array, Array]:
+        here, move, reach, count = state
+        there = jax.tree.map(lambda x: x.astype(start.dtype), solver.expand(score, solver.space.step(here.point, move)))
+        better, length = solver.accepts(here, there), jnp.minimum(jnp.linalg.norm(move), reach)
+        here = jax.tree.map(lambda new, old: jnp.where(better, new, old), there, here)
+        reach = jnp.where(better, jnp.maximum(reach, jnp.minimum(2 * length, LONGEST_STEP_DEG)), length / 4)
+        return here, solver.propose(here, reach), reach, count + 1
+
+    below = Local(start, jnp.array(-jnp.inf, start.dtype), zero, jnp.zeros(2 * zero.shape, start.dtype))
     top, move, _, _ = jax.lax.while_loop(
         lambda state: (state[3] == 0) | (jnp.linalg.norm(state[1]) > TOLERANCE_DEG) & (state[3] <= steps),
         improve,
         (below, zero, jnp.asarray(reach_deg, start.dtype), jnp.array(0)),
     )
-    return Peak(top.point, top.value, jnp.linalg.norm(move) <= TOLERANCE_DEG)
+    return top, (jnp.linalg.norm(move) <= TOLERANCE_DEG) & (top.value > -jnp.inf)
+
+
+def hoist(function: Callable[[Array], Any], example: Array) -> tuple[Callable[..., Any], list[Array]]:
+    """A function that takes the traced values that this one closes over as further arguments, and those values.
+
+    `jax.closure_convert` leaves traced masks and indices behind, which then breaks the gradient of a jitted caller.
+    """
+    # A new function each time, since JAX would remember a trace of the old one, with the values that it then had.
+    traced, shapes = jax.make_jaxpr(lambda point: function(point), return_shape=True)(example)
+    program = traced.jaxpr
+    known = [None if isinstance(value, jax.core.Tracer) else value for value in traced.consts]
+
+    def explicit(point: Array, *parameters: Array) -> Any:
+        given = iter(parameters)
+        outputs = jax.core.eval_jaxpr(program, [next(given) if value is None else value for value in known], point)
+        return jax.tree.unflatten(jax.tree.structure(shapes), outputs)
+
+    return explicit, [value for value in traced.consts if isinstance(value, jax.core.Tracer)]
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _stationary(space: Space, score: Callable[..., Array], point: Array, parameters: list[Array]) -> Array:
+def stationary(solver: Newton, score: Callable[..., Array], point: Array, parameters: list[Array]) -> Array:
     """The point itself, with the derivative that keeps it at a peak of `score(point, *parameters)`."""
     return point
 
 
-@_stationary.defjvp
-def _follow(space: Space, score: Callable[..., Array], primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    point, parameters = _stationary(space, score, *primals), primals[1]
+@stationary.defjvp
+def _follow(solver: Newton, score: Callable[..., Array], primals: tuple, tangents: tuple) -> tuple[Array, Array]:
+    space, point, parameters = solver.space, stationary(solver, score, *primals), primals[1]
     zero = jnp.zeros(space.dimensions, point.dtype)
-    slope = jax.jacfwd(lambda tangent, parameters: score(space.step(point, tangent), *parameters))
+    differentiate: Callable = jax.grad if isinstance(space, Joint) else jax.jacfwd
+    slope = differentiate(lambda tangent, parameters: score(space.step(point, tangent), *parameters))
     push = jax.jvp(functools.partial(slope, zero), (parameters,), (tangents[1],))[1]
-    inverse = jax.vmap(lambda row: _solve(-jax.jacfwd(slope)(zero, parameters), row)[0])(jnp.eye(len(zero)))
-    move = jnp.sum(inverse * push[None], axis=1).astype(point.dtype)
+    move = jnp.sum(solver.invert(-jax.jacfwd(slope)(zero, parameters)) * push[None], axis=1).astype(point.dtype)
     return point, jax.jvp(functools.partial(space.step, point), (zero,), (move,))[1]
 
 
@@ -104,10 +144,10 @@ def climb(space: Space, score: Score, start: Array, *, reach_deg: float = 1.0, s
     respect to whatever `score` closes over. Where the score is not concave, that derivative is zero.
     """
     start = jax.lax.stop_gradient(jnp.asarray(start, float))
-    explicit, parameters = jax.closure_convert(score, start)
+    explicit, parameters = hoist(score, start)
     fixed = jax.lax.stop_gradient(parameters)
-    peak = _ascend(space, lambda point: explicit(point, *fixed), start, reach_deg, steps)
-    return peak._replace(point=_stationary(space, explicit, peak.point, parameters))
+    top, converged = ascend(Newton(space), lambda point: explicit(point, *fixed), start, reach_deg, steps)
+    return Peak(stationary(Newton(space), explicit, top.point, parameters), top.value, converged)
 
 
 def _is_peak(grid: Grid, values: Array) -> Array:

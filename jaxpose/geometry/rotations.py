@@ -131,6 +131,7 @@ class Rotations(Space):
     """A density here is relative to the uniform one, so a flat log density is 0. Tangents are in the object's frame."""
 
     dimensions = 3
+    shape = (3, 3)
     flat = 0.0
 
     def grid(self) -> Grid:

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, ClassVar, NamedTuple
 
+import jax
 from jaxtyping import Array
 
 # A number or an array of any library. Results have the kind of their arguments.
@@ -22,7 +23,9 @@ class Grid(NamedTuple):
 class Space(ABC):
     """Distances and tangents are in degrees. `distance`, `mirror` and the conversions broadcast over leading axes."""
 
+    # Of a tangent, and of the array that holds one point.
     dimensions: ClassVar[int]
+    shape: ClassVar[tuple[int, ...]]
     # The log density of knowing nothing.
     flat: ClassVar[float]
 
@@ -63,3 +66,19 @@ class Space(ABC):
     @abstractmethod
     def angles(self, points: Points) -> Points:
         """Azimuth, elevation and roll along a new last axis. Those that the space lacks are NaN."""
+
+
+@dataclass(frozen=True)
+class Joint:
+    """Several points of one space, which move as one. A tangent holds each one's tangent in turn."""
+
+    space: Space
+    count: int
+
+    @property
+    def dimensions(self) -> int:
+        return self.count * self.space.dimensions
+
+    def step(self, points: Array, tangent_deg: Array) -> Array:
+        each = points.reshape(self.count, *self.space.shape), tangent_deg.reshape(self.count, -1)
+        return jax.vmap(self.space.step)(*each).reshape(points.shape)

@@ -9,7 +9,6 @@ from pathlib import Path
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 import pydantic
 from jaxtyping import Array, ArrayLike, PyTree
@@ -18,12 +17,13 @@ from jaxpose import methods
 from jaxpose.data import box_rules, crops
 from jaxpose.data.fingerprints import fingerprints
 from jaxpose.data.sources import read_sources
-from jaxpose.geometry import circle
+from jaxpose.generative.keypoints import Keypoints
 from jaxpose.inference import answers, export, prediction
 from jaxpose.inference.answers import Answer, Calibration, Gaps, Memory
+from jaxpose.inference.density import Density
 from jaxpose.inference.predictor import Predictor
 from jaxpose.inference.tracking import Tracker
-from jaxpose.methods.parts import Method, Params
+from jaxpose.methods.parts import Evidence, Method, Params
 from jaxpose.model import file
 from jaxpose.records.card import Card
 from jaxpose.records.errors import InputError
@@ -115,28 +115,83 @@ class Model:
         box_rules.check(sample.box or picture.whole, (picture.width, picture.height))
         return self.predictor.prepare(picture, sample.box or picture.whole)
 
+    def _read(self, params: Params, inputs: PyTree) -> Evidence:
+        if isinstance(inputs, Keypoints):
+            fits, given = np.ndim(inputs.valid) == 1, "the keypoints of several"
+        else:
+            width, height, *_ = self.predictor.framing(1.0, 1.0)
+            shape = getattr(inputs, "shape", None)
+            fits = shape == (height, width, 3)
+            given = f"shape {shape} in place of {(height, width, 3)}" if shape else f"a {type(inputs).__name__}"
+        if not fits:
+            raise InputError(
+                f"This function takes one crop as `model.prepare(image)` gives it, and got {given}. For a batch, stack "
+                "the prepared crops and map over them, as in `jax.vmap(model.log_density, (None, 0, 0))`."
+            )
+        return self.method.read(params, inputs)
+
+    def density(self, params: Params, inputs: PyTree) -> Density:
+        """Run the network on one crop, and return its density over the viewpoints. Pure.
+
+        The result is cheap to evaluate, so use it in a score that `jaxpose.refine` asks for many times.
+
+        Args:
+            params: `model.params`, or a changed copy.
+            inputs: One crop, from `prepare`.
+
+        >>> density = jax.jit(model.density)(model.params, model.prepare(image))
+        >>> bool(density.log_azimuth(60.0) > density.log_azimuth(240.0))
+        True
+        """
+        evidence = self._read(params, inputs)
+        doubt = answers.doubt(self.method.head, self.calibration, evidence)
+        return Density(self.method.head, evidence.outputs, doubt.sharpness, doubt.known)
+
     def log_density(self, params: Params, inputs: PyTree, azimuth_deg: ArrayLike) -> Array:
-        """The log probability per degree of one crop, at an angle or an array of angles. Pure."""
-        head, evidence = self.method.head, self.method.read(params, inputs)
-        doubt = answers.doubt(head, self.calibration, evidence)
-        logs = head.azimuth_log_density(evidence.outputs, doubt.sharpness)(jnp.asarray(azimuth_deg, float))
-        return answers.flattened(logs, circle.Circle(), doubt.known)
+        """The log probability per degree of one crop's azimuth. Pure.
+
+        Args:
+            params: `model.params`, or a changed copy.
+            inputs: One crop, from `prepare`. Use `jax.vmap` for a batch.
+            azimuth_deg: An angle, or an array of any shape.
+
+        Returns:
+            An array of the angles' shape.
+
+        >>> logs = jax.jit(model.log_density)(model.params, model.prepare(image), circle.GRID_DEG)
+        >>> round(float(np.exp(logs).sum()), 2)
+        1.0
+        """
+        return self.density(params, inputs).log_azimuth(azimuth_deg)
 
     def rotation_log_density(self, params: Params, inputs: PyTree, matrix: ArrayLike) -> Array:
-        """The log density of one crop at a rotation, or at an array of shape (..., 3, 3). Pure.
+        """The log density of one crop's rotation. Pure.
 
-        It is relative to uniform rotations, so its exponential averages 1, and a flat one is 0.
+        It is relative to uniform rotations, so its exponential averages 1, and a flat one is 0. `log_density` is its
+        marginal. The model must have learned all three angles.
+
+        Args:
+            params: `model.params`, or a changed copy.
+            inputs: One crop, from `prepare`. Use `jax.vmap` for a batch.
+            matrix: Rotations of shape (..., 3, 3), as `rotations.from_angles` gives them.
+
+        Returns:
+            An array of shape (...).
         """
-        if not all(self.method.head.learned):
-            raise InputError("This model has not learned all three angles. Fit it on labels with elevation and roll.")
-        head, evidence = self.method.head, self.method.read(params, inputs)
-        doubt = answers.doubt(head, self.calibration, evidence)
-        at = jnp.vectorize(head.log_density(evidence.outputs, doubt.sharpness), signature="(3,3)->()")
-        return answers.flattened(at(jnp.asarray(matrix, float)), head.space, doubt.known)
+        return self.density(params, inputs).log_rotation(matrix)
 
     def answer(self, params: Params, inputs: PyTree) -> Answer:
-        """The angles, confidences, runner-up and density of one crop. Pure; the angles have implicit derivatives."""
-        return answers.answer(self.method.head, self.calibration, self.method.read(params, inputs))
+        """What `predict` says of one crop. Pure, and the angles have implicit derivatives.
+
+        Args:
+            params: `model.params`, or a changed copy.
+            inputs: One crop, from `prepare`. Use `jax.vmap` for a batch.
+
+        Returns:
+            A named tuple of the scalars `azimuth`, `elevation`, `roll`, `confidence`, `rotation_confidence`,
+            `runner_up` and `runner_up_mass`, and `density`, of shape (360,). They mean what they do in `Predictions`.
+        """
+        return answers.answer(self.method.head, self.calibration, self._read(params, inputs))
 
 
 def describe(source: str | Path) -> dict[str, Any]:

@@ -72,3 +72,7 @@ def test_candidates_turn_refinement_off():
     assert (
         circle.maximise(lambda a: circle.kernel(a, 100.0, 30.0), candidates_deg=circle.bin_centres(8)).azimuth_deg == 90
     )
+
+
+def test_refine_goes_all_the_way_from_an_integer_start_and_wraps():
+    assert circle.refine(lambda a: circle.kernel(a, 310.4, 30.0), 20) == pytest.approx(310.4, abs=0.02)

@@ -98,3 +98,7 @@ def test_a_climb_reaches_a_far_peak_and_moves_with_it(space, double):
         assert converged and space.distance(peak, centre) < 0.05 and peak.dtype == ("float64" if double else "float32")
         np.testing.assert_allclose(moved, jax.jacfwd(lambda x: space.step(centre, x * direction))(0.0), atol=2e-3)
         assert not top(0.0, steps=2).converged
+
+
+def test_a_climb_on_a_score_that_is_no_number_has_not_converged():
+    assert not maximiser.climb(Circle(), lambda angle: angle * jnp.nan, jnp.array(3.0)).converged

@@ -52,3 +52,18 @@ def test_a_target_peaks_at_its_label_and_a_coarse_one_is_flatter():
     )
     assert np.argmax(exact) == np.argmax(coarse) == 77
     assert coarse[102] / coarse[77] > 0.75 > 0.6 > exact[102] / exact[77]
+
+
+def test_targets_work_under_jit_and_do_not_depend_on_their_batch():
+    labels = np.array([77.0, 90.0, 180.0, 270.0], np.float32)
+    np.testing.assert_allclose(jax.jit(circular.targets)(labels)[:1], circular.targets(labels[:1]), atol=1e-5)
+
+
+def test_fit_has_a_gradient_by_the_features_and_by_the_labels(problem, assert_gradient):
+    features, azimuth = problem[0][:30, :12], problem[1][:30]
+
+    def score(x, labels):
+        return circular.score(circular.fit(x, labels)(features[0]), azimuth[0] + 9)
+
+    assert_gradient(lambda x: score(x, azimuth), features)
+    assert_gradient(lambda labels: score(features, labels), azimuth)
