@@ -26,9 +26,13 @@ _USUAL = (None, 0, "degrees", "xyxy", "pixels", "measured")
 
 @dataclass(frozen=True)
 class Convention:
-    """A field left as None is not stated: the usual reading applies, and data that look otherwise are refused.
+    """How your data's angles and boxes are measured.
 
-    Published formats and the tables that jaxpose writes have conventions of their own, and ignore this one.
+    A field left as None is not stated: the usual reading applies, and data that look otherwise are refused. Published
+    formats and the tables that jaxpose writes have conventions of their own, and ignore this one.
+
+    >>> jaxpose.Convention(zero=90, sense="counterclockwise").azimuth_deg(120)
+    330.0
     """
 
     # The data's angle for an object that faces the camera, in the data's unit.
@@ -66,6 +70,7 @@ class Convention:
         return replace(self, unit=unit, zero=self.zero if self.unit in (None, unit) else convert(self.zero))
 
     def degrees(self, angle: float) -> float:
+        """One of the data's angles, in degrees."""
         return math.degrees(angle) if self.unit == "radians" else angle
 
     def azimuth_deg(self, angle: float) -> float:

@@ -18,23 +18,32 @@ _SLACK_DEG = 1e-4
 
 
 def errors(predicted: ArrayLike, truth: ArrayLike, *, symmetry: int = 1, spread_deg: ArrayLike = 0.0) -> np.ndarray:
-    """The angular error of each answer. For a coarse label it is the distance to the range `truth` ± `spread_deg`."""
+    """The angular error of each answer. For a coarse label it is the distance to the range `truth` ± `spread_deg`.
+
+    >>> metrics.errors([350, 10], [10, 190]).tolist()
+    [20.0, 180.0]
+    """
     distance = circle.distance(np.asarray(predicted, float), np.asarray(truth, float), symmetry=symmetry)
     return np.maximum(distance - np.asarray(spread_deg), 0.0)
 
 
 def rotation_errors(predicted: ArrayLike, truth: ArrayLike, *, symmetry: int = 1) -> np.ndarray:
-    """The geodesic angle between rotations, each given as a row of azimuth, elevation and roll."""
+    """The geodesic angle between rotations, each given as a row of azimuth, elevation and roll.
+
+    >>> metrics.rotation_errors([[30, 10, 0]], [[30, 10, 25]]).round().tolist()
+    [25.0]
+    """
     answered, labelled = (rotations.from_angles(*np.asarray(angles, float).T) for angles in (predicted, truth))
     return rotations.distance(answered, labelled, symmetry=symmetry)
 
 
 def mean_error(error: ArrayLike) -> float:
-    """NaN for no errors at all, as each summary here is."""
+    """The mean of the errors. It is NaN for no errors at all, as each summary here is."""
     return float(np.mean(np.asarray(error))) if np.size(error) else np.nan
 
 
 def median_error(error: ArrayLike) -> float:
+    """The median of the errors."""
     return float(np.median(np.asarray(error))) if np.size(error) else np.nan
 
 
@@ -50,6 +59,7 @@ def is_within(error: ArrayLike, tolerance_deg: float) -> np.ndarray:
 
 
 def share_within(error: ArrayLike, tolerance_deg: float) -> float:
+    """The share of the errors within the tolerance, bound included."""
     return mean_error(is_within(error, tolerance_deg))
 
 
@@ -59,6 +69,7 @@ def round_to_grid(azimuth: ArrayLike, step_deg: float = 15.0) -> np.ndarray:
 
 
 def flip_rate(error: ArrayLike) -> float:
+    """The share of the errors over 150 degrees."""
     return mean_error(np.asarray(error) > FLIP_DEG)
 
 

@@ -70,10 +70,12 @@ class Evaluation(Displayed):
 
     @property
     def count(self) -> int:
+        """The number of objects that have both a label and an answer."""
         return len(self.labels)
 
     @cached_property
     def errors(self) -> np.ndarray:
+        """Each object's azimuth error."""
         return self._errors(self.predictions.azimuth)
 
     def _errors(self, azimuth: np.ndarray) -> np.ndarray:
@@ -81,17 +83,21 @@ class Evaluation(Displayed):
 
     @property
     def mean_error(self) -> float:
+        """The mean of `errors`."""
         return metrics.mean_error(self.errors)
 
     @property
     def median_error(self) -> float:
+        """The median of `errors`."""
         return metrics.median_error(self.errors)
 
     @property
     def flip_rate(self) -> float:
+        """The share of errors over 150 degrees."""
         return metrics.flip_rate(self.errors)
 
     def trimmed_mean(self, keep: float) -> float:
+        """The mean of the smallest errors, where `keep` is their share, such as 0.9."""
         return metrics.trimmed_mean(self.errors, keep)
 
     def within(self, tolerance_deg: float, *, rounded: bool = False) -> float:
@@ -103,12 +109,13 @@ class Evaluation(Displayed):
         return precision.fvp(errors, self.detections.objects if self.detections else self.count, tolerance_deg)
 
     def mppe(self, bins: int) -> float:
-        """NaN where the labels are coarser than the bins."""
+        """The mean diagonal of the row-normalised confusion matrix. NaN where the labels are coarser than the bins."""
         if not self.count or not self.resolves(bins):
             return np.nan
         return metrics.mppe(self.predictions.azimuth, self.truth, bins, symmetry=self.symmetry)
 
     def confusion_matrix(self, bins: int) -> np.ndarray:
+        """Counts of shape (bins, bins), with a row for each true bin and a column for each predicted bin."""
         return metrics.confusion_matrix(self.predictions.azimuth, self.truth, bins, symmetry=self.symmetry)
 
     def resolves(self, bins: int) -> bool:
@@ -117,11 +124,12 @@ class Evaluation(Displayed):
 
     @property
     def reliability(self) -> metrics.Reliability | None:
-        """From the exact labels alone, since a coarse one cannot tell whether an answer is within 15 degrees."""
+        """Confidence against accuracy. It skips coarse labels, which cannot tell an answer within 15 degrees."""
         return _reliability(self.predictions.confidence, np.where(self.spread_deg == 0, self.errors, np.nan))
 
     @property
     def calibration_error(self) -> float:
+        """The mean gap between confidence and the share within 15 degrees, over five equal groups."""
         return curve.gap if (curve := self.reliability) else np.nan
 
     def wrong_left(self, dropped: float) -> float:
@@ -138,22 +146,27 @@ class Evaluation(Displayed):
 
     @property
     def rotation_mean_error(self) -> float:
+        """The mean of the known `rotation_errors`."""
         return metrics.mean_error(_known(self.rotation_errors))
 
     @property
     def rotation_median_error(self) -> float:
+        """The median of the known `rotation_errors`."""
         return metrics.median_error(_known(self.rotation_errors))
 
     @property
     def rotation_within_30(self) -> float:
+        """The share of the known `rotation_errors` within 30 degrees."""
         return metrics.share_within(_known(self.rotation_errors), 30)
 
     @property
     def elevation_mean_error(self) -> float:
+        """The mean error of the elevation alone."""
         return metrics.mean_error(_known(metrics.errors(self.predictions.elevation, self._labelled("elevation_deg"))))
 
     @property
     def roll_mean_error(self) -> float:
+        """The mean error of the roll alone."""
         return metrics.mean_error(_known(metrics.errors(self.predictions.roll, self._labelled("roll_deg"))))
 
     @property
@@ -162,19 +175,22 @@ class Evaluation(Displayed):
 
     @property
     def rotation_calibration_error(self) -> float:
+        """As `calibration_error`, for `rotation_confidence` and the geodesic error."""
         return curve.gap if (curve := self.rotation_reliability) else np.nan
 
     @property
     def ap(self) -> float:
-        """The detector's average precision. This and the next five are NaN where the boxes were given."""
+        """The detector's average precision. Like all figures of detection, it is NaN where the boxes were given."""
         found = self.detections
         return precision.average_precision(found.score, found.matched, found.objects) if found else np.nan
 
     @property
     def max_recall(self) -> float:
+        """The share of labelled objects that the detector finds at any score."""
         return self.count / self.detections.objects if self.detections else np.nan
 
     def avp(self, views: int) -> float:
+        """Average precision that counts only detections in the right one of `views` bins."""
         if not (found := self.detections) or not self.resolves(views):
             return np.nan
         answers, truth = np.full((2, len(found.score)), np.nan)
@@ -309,6 +325,7 @@ class Evaluation(Displayed):
         return result
 
     def to_json(self) -> str:
+        """`to_dict` as the text that `jaxpose evaluate --json` prints."""
         return json.dumps(self.to_dict(), indent=2)
 
     def __str__(self) -> str:

@@ -46,12 +46,14 @@ class State(NamedTuple):
 class Tracker:
     """Angles and track numbers for live video. Each frame is answered at once, from itself and the earlier ones.
 
-    The options are those of `predict`. Frames are taken to be `1 / fps` seconds apart, unless they come with times.
+    `Model.tracker` makes one. The options are those of `predict`. Frames are taken to be `1 / fps` seconds apart,
+    unless they come with times.
 
     >>> tracker = model.tracker(fps=30)
-    >>> for frame in camera:
-    ...     result = tracker.update(frame)
-    ...     print(result.track, result.azimuth)
+    >>> for frame in [image, image]:
+    ...     result = tracker.update(frame, boxes=[(0, 0, 192, 128)], ids=[7])
+    >>> result.track.tolist()
+    [7]
     """
 
     def __init__(
@@ -173,6 +175,11 @@ def smooth(densities: ArrayLike, times_s: Sequence[float] | None = None) -> np.n
 
     Flips and jitter are mended, but a density that is repeated stays as it is. Without `times_s`, there are 25 frames
     a second.
+
+    >>> bump = circle.kernel(circle.GRID_DEG, 40.0, 5.0)
+    >>> frames = np.array([bump, bump, np.roll(bump, 180), bump, bump]) / np.sum(bump)
+    >>> jaxpose.smooth(frames).argmax(axis=1).tolist()
+    [40, 40, 40, 40, 40]
     """
     frames = np.nan_to_num(np.asarray(densities, float), nan=1 / 360)
     if frames.ndim != 2 or frames.shape[1] != 360 or (times_s is not None and len(times_s) != len(frames)):

@@ -32,11 +32,22 @@ def evaluate(
     format: str | None = None,
     convention: Convention | None = None,
 ) -> Evaluation:
-    """Measure a model on tables or data set folders, or on images and their `azimuths`, `elevations` and `rolls`.
+    """Measure a model's answers against labels. Difficult objects are left out.
 
-    Difficult objects are left out. The model `any` is scored on all categories, unless `category` picks one.
-    With `detect`, the objects are found first, and a miss counts. Without a `convention`, data of the kind that the
-    model was trained on are read as those were.
+    Args:
+        model: From `fit` or `load`.
+        data: As for `fit`, and so are `azimuths`, `elevations`, `rolls`, `boxes` and `format`.
+        detect: Find the objects first, and count the misses.
+        category: The class to score. By default it is the model's own, and `any` is scored on all.
+        split: The part of the data to use. By default it is the test part.
+        convention: Without one, data of the kind that the model was trained on are read as those were.
+
+    Returns:
+        An `Evaluation`.
+
+    >>> evaluation = jaxpose.evaluate(model, [image], [60])
+    >>> evaluation.count, evaluation.within(30)
+    (1, 1.0)
     """
     samples = labelled_samples(
         data,

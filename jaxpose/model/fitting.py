@@ -50,14 +50,31 @@ def fit(
     seed: int = 0,
     **settings: Any,
 ) -> Model:
-    """Learn a category from tables or data set folders, or from images and their `azimuths`.
+    """Learn a category from labelled pictures.
 
-    `elevations` and `rolls` may have NaN where they are unknown. `from_` is the model to start from, or None; the
-    default method starts from `any`.
+    Args:
+        data: One or several tables, data set folders or captures; a list of `Sample`; or n pictures, with `azimuths`.
+        azimuths: For pictures, n angles in degrees.
+        elevations: For pictures, n angles in degrees, with NaN where one is unknown.
+        rolls: As `elevations`.
+        instances: For pictures, the name of the physical object in each, so that the held-out error is honest.
+        boxes: For pictures, n rows of x1, y1, x2, y2. Without them, each picture is one crop.
+        from_: The model to start from, or None. The default method starts from `any`.
+        method: "vit", "cnn", "fisher", "bow" or "generative".
+        preset: A named group of settings, such as "paper" or "accurate".
+        category: Picks a class from mixed data, and is the name that the detector looks for.
+        split: The part of the data to use. By default it is the training part.
+        format: The data's format, where it is not recognised.
+        convention: How the data's angles and boxes are measured.
+        detect: Train on the detector's boxes that match the labelled ones.
+        seed: The seed of all random choices.
+        **settings: Settings of the method, such as `backbone` or `bins`.
 
-    `instances` names the physical object in each image, so that the held-out error is honest. `category` picks a
-    class from mixed data, and is the name that the detector looks for. With `detect`, training uses the detector's
-    boxes that match the labelled ones. Other keywords are settings of the method, such as `backbone` or `bins`.
+    Returns:
+        A `Model`. Its `info["held_out"]` has the cross-validated errors.
+
+    >>> jaxpose.fit(synthetic.turntable(range(2), 12), copies=0, mirror="off")
+    Model(method='vit', category=None, samples=24)
     """
     configured = methods.configure(method, settings, preset)
     if not 0 <= seed < 2**32:

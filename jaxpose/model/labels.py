@@ -48,7 +48,13 @@ def inspect(
 ) -> inspection.Inspection:
     """Read labelled data as `fit` does, and decode every picture.
 
-    All splits are read unless one is named. With `training_only`, the samples are just those that `fit` would use.
+    Args:
+        paths: Tables, data set folders or captures. `category`, `format` and `convention` are as for `fit`.
+        split: The part to read. By default all parts are read.
+        training_only: Keep just the samples that `fit` would use.
+
+    Returns:
+        An object with the sound `samples`, the `problems` that would stop `fit`, and `remarks`. Print it for a summary.
     """
     options: dict[str, Any] = {"split": split, "category": category, "format": format, "convention": convention}
     return inspection.inspect(paths, **options, training_only=training_only, pacer=_pace)

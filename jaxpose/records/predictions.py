@@ -43,12 +43,16 @@ class Row:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Predictions(Displayed):
-    """Arrays with an entry an object. An unreadable picture keeps its place, as NaN; an empty one has none."""
+    """What `predict` returns: NumPy arrays with an entry for each of the n objects.
+
+    A picture that could not be read keeps its place, as NaN. One in which nothing was found has no entry.
+    """
 
     rows: tuple[Row, ...]
 
     @property
     def objects(self) -> tuple[Row, ...]:
+        """A record for each object, with its `sample`, `status`, `error`, box and angles."""
         return tuple(row for row in self.rows if row.status != "no_object")
 
     def __len__(self) -> int:
@@ -114,6 +118,7 @@ class Predictions(Displayed):
 
     @property
     def density(self) -> np.ndarray:
+        """The probability of each whole degree of azimuth, with shape (n, 360)."""
         return self._column("density", np.float32).reshape(-1, 360)
 
     @property
@@ -128,10 +133,12 @@ class Predictions(Displayed):
 
     @property
     def image_index(self) -> np.ndarray:
+        """The place, among the inputs, of the picture that each object came from."""
         return self._column("image_index", int)
 
     @property
     def boxes(self) -> np.ndarray:
+        """Rows of x1, y1, x2, y2 in pixels, with shape (n, 4)."""
         return self._column("box").reshape(-1, 4)
 
     @property

@@ -23,7 +23,18 @@ ImageSource = bytes | Path | VideoFrame | Image.Image | np.ndarray
 
 @dataclass(frozen=True, eq=False)
 class Sample:
-    """An object in a picture, or, without a box, the whole picture."""
+    """An object in a picture, or, without a box, the whole picture. `fit`, `evaluate` and `predict` take lists of them.
+
+    Args:
+        image: A `Path`, the bytes of a picture file, a Pillow image or an RGB array.
+        azimuth_deg: The label, and so are `elevation_deg` and `roll_deg`. None is unknown.
+        box: x1, y1, x2, y2 in pixels.
+        instance: The name of the physical object.
+        category: The kind of object.
+        difficult: Whether `fit` and `evaluate` leave it out.
+        spread_deg: Half the range of a coarse label, such as 45 for "front".
+        track: The number by which your own tracker follows the object.
+    """
 
     image: ImageSource
     azimuth_deg: float | None = None

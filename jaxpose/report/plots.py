@@ -42,6 +42,9 @@ def plot_density(
 
     A polar axis, the default, shows the ground from above with the camera below, so a peak points the way the object
     faces. Its radius is the root of the density, which makes area stand for probability.
+
+    >>> jaxpose.plots.plot_density(model.predict(image).density[0], truth=60).name
+    'polar'
     """
     ax = _axis(ax, polar=True)
     degrees, values = np.arange(361.0), np.append(density, density[0])
