@@ -27,12 +27,20 @@ def wrap(angle_deg: Angles) -> Angles:
 
 
 def difference(a_deg: Angles, b_deg: Angles) -> Angles:
-    """The shortest turn from b to a, in [-180, 180)."""
+    """The shortest turn from b to a, in [-180, 180).
+
+    >>> circle.difference(10, 350)
+    20.0
+    """
     return wrap(a_deg - b_deg + 180.0) - 180.0
 
 
 def distance(a_deg: Angles, b_deg: Angles, *, symmetry: int = 1) -> Angles:
-    """The angular error, for an object that looks the same `symmetry` times a turn."""
+    """The angular error, for an object that looks the same `symmetry` times a turn.
+
+    >>> circle.distance(10, 200), circle.distance(10, 200, symmetry=2)
+    (170.0, 10.0)
+    """
     return abs(difference(a_deg * symmetry, b_deg * symmetry)) / symmetry
 
 
@@ -43,6 +51,7 @@ def gaps(angles_deg: ArrayLike) -> tuple[np.ndarray, np.ndarray]:
 
 
 def bin_centres(bins: int) -> Float[np.ndarray, " bins"]:
+    """The centres of equal bins, starting at 0."""
     return np.arange(bins, dtype=np.float32) * np.float32(360.0 / bins)
 
 
@@ -63,7 +72,7 @@ def kernel(a_deg: ArrayLike, b_deg: ArrayLike, width_deg: ArrayLike) -> Array:
 
 
 def log_normaliser(grid_scores: Float[Array, " 360"]) -> Float[Array, ""]:
-    """Subtract this from a score to get a log density per degree."""
+    """From a score at `GRID_DEG`, the 360 whole degrees: what to subtract to get a log density per degree."""
     return jax.nn.logsumexp(grid_scores)
 
 
@@ -126,7 +135,16 @@ def ring(points: Any) -> Grid:
 def refine(score: Score, start_deg: ArrayLike, *, reach_deg: float = 1.0, steps: int = 100) -> Float[Array, ""]:
     """The peak of a score that lies uphill from a start, in [0, 360). It has an implicit derivative.
 
-    `reach_deg` is the length of the first step, at most.
+    `jaxpose.refine` also takes rotations, several poses and a constraint, and says whether it converged.
+
+    Args:
+        score: A differentiable function from one angle to one number.
+        start_deg: One angle.
+        reach_deg: The length of the first step, at most.
+        steps: The most Newton steps.
+
+    >>> round(float(circle.refine(lambda angle: circle.kernel(angle, 310.0, 30.0), 20)))
+    310
     """
     return wrap(maximiser.climb(Circle(), score, jnp.asarray(start_deg), reach_deg=reach_deg, steps=steps).point)
 
@@ -134,7 +152,18 @@ def refine(score: Score, start_deg: ArrayLike, *, reach_deg: float = 1.0, steps:
 def maximise(score: Score, *, candidates_deg: ArrayLike | None = None, modes: int = 3) -> Modes:
     """Search a 1-degree grid, then refine its best few peaks. The answer never scores below the grid's best.
 
-    With `candidates_deg`, such as a classifier's bin centres, only those angles are tried.
+    Args:
+        score: A differentiable function from one angle to one number.
+        candidates_deg: The only angles to try, such as a classifier's bin centres.
+        modes: How many peaks to refine.
+
+    Returns:
+        A named tuple of `azimuth_deg`, which has an implicit derivative, and `runner_up_deg`, the best other peak at
+        least 30 degrees from it.
+
+    >>> found = circle.maximise(lambda angle: circle.kernel(angle, 70.4, 9.0) + circle.kernel(angle, 250.0, 9.0) / 2)
+    >>> round(float(found.azimuth_deg), 1), float(found.runner_up_deg)
+    (70.4, 250.0)
     """
     grid, modes = (None, modes) if candidates_deg is None else (ring(candidates_deg), 0)
     return Modes(*map(wrap, maximiser.maximise(Circle(), score, grid=grid, modes=modes)))

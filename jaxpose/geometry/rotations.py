@@ -36,7 +36,11 @@ def _compose(a: Points, b: Points) -> Points:
 
 
 def from_angles(azimuth_deg: Points, elevation_deg: Points, roll_deg: Points) -> Points:
-    """The matrices for angles that broadcast together, with shape (..., 3, 3)."""
+    """The matrices for angles that broadcast together, with shape (..., 3, 3).
+
+    >>> rotations.from_angles(90, 0, 0)[:, 2].round().astype(int).tolist()  # the front points to image left
+    [-1, 0, 0]
+    """
     xp = _library(azimuth_deg, elevation_deg, roll_deg)
     angles = xp.broadcast_arrays(*(xp.deg2rad(xp.asarray(x, float)) for x in (azimuth_deg, elevation_deg, roll_deg)))
     (ca, ce, cr), (sa, se, sr) = map(xp.cos, angles), map(xp.sin, angles)
@@ -49,7 +53,13 @@ def from_angles(azimuth_deg: Points, elevation_deg: Points, roll_deg: Points) ->
 
 
 def to_angles(matrix: Points) -> tuple[Points, Points, Points]:
-    """Azimuth in [0, 360), elevation in [-90, 90] and roll in [-180, 180). At a pole the roll is 0."""
+    """The azimuth, the elevation and the roll of matrices of shape (..., 3, 3), each with shape (...).
+
+    They lie in [0, 360), [-90, 90] and [-180, 180). At a pole the roll is 0.
+
+    >>> np.round(rotations.to_angles(rotations.from_angles(-30, 15, 5))).tolist()
+    [330.0, 15.0, 5.0]
+    """
     xp = _library(matrix)
     m = xp.asarray(matrix)
     level = m[..., 2, 0] ** 2 + m[..., 2, 2] ** 2
@@ -83,7 +93,13 @@ def to_head_pose(matrix: Points) -> tuple[Points, Points, Points]:
 
 
 def distance(a: Points, b: Points, *, symmetry: int = 1) -> Points:
-    """The geodesic angle in degrees, for an object that looks the same `symmetry` times a turn."""
+    """The geodesic angle in degrees, for an object that looks the same `symmetry` times a turn.
+
+    `a` and `b` have shape (..., 3, 3), and broadcast together.
+
+    >>> round(float(rotations.distance(rotations.from_angles(60, 15, 0), rotations.from_angles(70, 15, 0))))
+    10
+    """
     xp = _library(a, b)
     a, b = xp.broadcast_arrays(xp.asarray(a), xp.asarray(b))
     turns = [_FLIP * from_angles(360.0 * turn / symmetry, 0.0, 0.0) for turn in range(1, symmetry)]
@@ -128,7 +144,10 @@ def _ball(radius_deg: float) -> tuple[np.ndarray, np.ndarray]:
 
 @dataclass(frozen=True)
 class Rotations(Space):
-    """A density here is relative to the uniform one, so a flat log density is 0. Tangents are in the object's frame."""
+    """The rotations. A point is a 3 x 3 matrix, and a tangent is a rotation vector in the object's frame.
+
+    A density here is relative to the uniform one, so a flat log density is 0.
+    """
 
     dimensions = 3
     shape = (3, 3)

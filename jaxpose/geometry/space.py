@@ -41,7 +41,8 @@ class Space(ABC):
         """Points that cover the space evenly."""
 
     @abstractmethod
-    def distance(self, a: Points, b: Points) -> Points: ...
+    def distance(self, a: Points, b: Points) -> Points:
+        """The angle of the shortest turn between two points."""
 
     @abstractmethod
     def step(self, point: Array, tangent_deg: Array) -> Array:

@@ -26,6 +26,7 @@ def basis(azimuth_deg: Array | np.ndarray, harmonics: int) -> Array | np.ndarray
 def score(
     coefficients: Float[ArrayLike, " coefficients"], azimuth_deg: Float[ArrayLike, "*shape"]
 ) -> Float[Array, "*shape"]:
+    """The score at an angle, or at an array of angles, from the Fourier coefficients that a head gives for one crop."""
     return jnp.dot(basis(jnp.asarray(azimuth_deg), np.size(coefficients) // 2), coefficients, precision="highest")
 
 
@@ -67,7 +68,22 @@ def solve(
 
 
 def fit(features: Float[ArrayLike, "n d"], azimuth_deg: Float[ArrayLike, " n"], *, strength: float = 0.1) -> LinearHead:
-    """A head for features of your own. It is pure and differentiable. `strength` is relative to their variance."""
+    """Fit a head to features of your own. It is pure and differentiable.
+
+    Args:
+        features: A row for each object, with shape (n, d).
+        azimuth_deg: Their labels, with shape (n,).
+        strength: The ridge, relative to the features' variance.
+
+    Returns:
+        An `nnx.Module` that turns one row of features into the 32 coefficients that `score` takes.
+
+    >>> azimuths = np.arange(0.0, 360.0, 10.0)
+    >>> features = circular.basis(azimuths, 3)
+    >>> head = circular.fit(features, azimuths)
+    >>> int(circular.score(head(features[7]), circle.GRID_DEG).argmax())
+    70
+    """
     mean = jnp.mean(jnp.asarray(features, float), axis=0)
     centred = features - mean[None]
     variance = jnp.maximum(jnp.mean(jnp.sum(centred**2, axis=1)), 1e-30)

@@ -36,6 +36,12 @@ from jaxpose.runtime.progress import note
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Model:
+    """A fitted model, from `fit` or `load`. Nothing changes it in place.
+
+    `params` is a pytree with the parts `backbone`, `encoder` and `head`. The pure methods take it as an argument, so
+    that `jit` does not compile the weights into the program, and `grad` can reach them.
+    """
+
     method: Method
     params: Params
     calibration: Calibration
@@ -45,6 +51,7 @@ class Model:
 
     @property
     def category(self) -> str | None:
+        """The kind of object that the model is for, or None."""
         return self.card.category
 
     @property
@@ -90,15 +97,46 @@ class Model:
         return int(np.isin(fingerprints(samples), self.fingerprints).sum())
 
     def predict(self, images: Any, boxes: Any = None, **options: Any) -> Predictions:
-        """Angles for one or many paths, PIL images or arrays, or for folders, videos and tables.
+        """Say which way each object faces.
 
-        The options are those of `stream`. A picture that cannot be read gives a warning and a row of NaN, unless
-        nothing could be read, which is an error.
+        A picture that cannot be read gives a warning and a row of NaN, unless nothing could be read, which is an error.
+
+        Args:
+            images: One or many paths, Pillow images or RGB arrays. A path may also be a folder, a video or a table.
+            boxes: For each picture, a box (x1, y1, x2, y2), several boxes, or None; or the path of a detector's output.
+            **options: Those of `stream`, and a `convention` for the boxes.
+
+        Returns:
+            `Predictions`, whose arrays have an entry an object.
+
+        >>> result = model.predict([image, image])
+        >>> result.azimuth.shape, result.rotation.shape, result.density.shape
+        ((2,), (2, 3, 3), (2, 360))
         """
         return prediction.predict(self.predictor, images, boxes, **options)
 
     def stream(self, samples: Iterable[Sample], **options: Any) -> Iterator[list[Row]]:
-        """The rows of each picture or video frame, lazily and in constant memory. See `prediction.stream`."""
+        """As `predict`, but lazily and in constant memory. It reads a few pictures ahead.
+
+        Args:
+            samples: What `predict` takes, or an iterator of it that may never end.
+            **options: Any of those below.
+            category: The name of the objects to find. By default it is the model's own, if that was trained on boxes.
+            detect: Whether to find the objects in a picture that has no box, or to take it as one crop.
+            threshold: The lowest score of a box to keep.
+            tiles: Also search large pictures piece by piece, for small objects.
+            primary: Keep only the main object of each picture.
+            detect_every: In a video, search at least one frame in this many.
+            smooth: In a video, whether to smooth each track. The default is true.
+            camera: A calibration file, a matrix or (fx, fy, cx, cy). It adds the heading.
+            views: 4 or 8. It adds the name of the view.
+
+        Returns:
+            An iterator with a list for each picture or frame, of records like those in `Predictions.objects`.
+
+        >>> [len(rows) for rows in model.stream([image, image])]
+        [1, 1]
+        """
         return prediction.stream(self.predictor, samples, **options)
 
     def tracker(self, **options: Any) -> Tracker:
@@ -106,7 +144,20 @@ class Model:
         return Tracker(self.predictor, **options)
 
     def prepare(self, image: Any, box: Box | None = None) -> PyTree:
-        """The inputs of the pure functions, for one object. For the network methods they are the crop's pixels."""
+        """Cut one object from its picture, as the input of the pure methods. This itself is host work.
+
+        Args:
+            image: A path, a Pillow image or an RGB array.
+            box: x1, y1, x2, y2 in pixels. By default it is the whole picture.
+
+        Returns:
+            The crop, as uint8 of shape (height, width, 3). Convert it to floats to differentiate by the pixels. A
+            generative model on SIFT gives `generative.Keypoints` instead.
+
+        >>> crop = model.prepare(image, (10, 10, 180, 120))
+        >>> crop.dtype.name, crop.ndim
+        ('uint8', 3)
+        """
         (sample,) = read_sources(image, None if box is None else [box])
         _, open_picture = next(
             crops.pictures([sample], functools.partial(crops.scale_for_crops, self.predictor.framing))
@@ -177,6 +228,10 @@ class Model:
 
         Returns:
             An array of shape (...).
+
+        >>> matrices = rotations.from_angles(np.array([60, 150, 240]), 15, 0)
+        >>> jax.eval_shape(model.rotation_log_density, model.params, model.prepare(image), matrices).shape
+        (3,)
         """
         return self.density(params, inputs).log_rotation(matrix)
 
@@ -190,6 +245,10 @@ class Model:
         Returns:
             A named tuple of the scalars `azimuth`, `elevation`, `roll`, `confidence`, `rotation_confidence`,
             `runner_up` and `runner_up_mass`, and `density`, of shape (360,). They mean what they do in `Predictions`.
+
+        >>> crops = np.stack([model.prepare(image)] * 4)
+        >>> jax.eval_shape(jax.vmap(model.answer, (None, 0)), model.params, crops).density.shape
+        (4, 360)
         """
         return answers.answer(self.method.head, self.calibration, self._read(params, inputs))
 
@@ -202,7 +261,16 @@ def describe(source: str | Path) -> dict[str, Any]:
 def load(source: str | Path, *, backbone: str | Path | None = None, dtype: str | None = None) -> Model:
     """Open a model file or a ready model.
 
-    `backbone` says where the same pretrained weights are now. `dtype="float32"` makes the network's gradients exact.
+    Args:
+        source: A path, or "any", "car" or "face".
+        backbone: Where the same pretrained weights are now, if they have moved.
+        dtype: Of the network's matrix products. "float32" makes its gradients exact.
+
+    Returns:
+        A `Model`.
+
+    >>> jaxpose.load("any", dtype="float32").info["angles"]
+    ['azimuth', 'elevation', 'roll']
     """
     path = file.locate(source)
     arrays, info = file.read(path)
