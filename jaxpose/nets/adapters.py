@@ -24,8 +24,8 @@ def blank(block: Block, rank: int, key: Array) -> Adapter:
     for name, subkey in zip(LAYERS, jax.random.split(key, len(LAYERS)), strict=True):
         inputs, outputs = getattr(block, name).kernel.shape
         adapter[name] = {
-            "down": jax.random.normal(subkey, (inputs, rank)) / inputs**0.5,
-            "up": jnp.zeros((rank, outputs)),
+            "down": jax.random.normal(subkey, (inputs, rank), jnp.float32) / inputs**0.5,
+            "up": jnp.zeros((rank, outputs), jnp.float32),
         }
     return adapter
 
@@ -139,4 +139,5 @@ def run(
         by_item = (y.reshape(-1, x.shape[-2], *y.shape[1:]) for y in inputs)
         return jax.vmap(functools.partial(_attention, operands["query"].kernel.dtype))(*by_item)
 
-    return block(x.reshape(-1, x.shape[-1]), dense, mix).reshape(x.shape)
+    # The gradients above are float32, also with x64 on.
+    return block(x.reshape(-1, x.shape[-1]).astype(jnp.float32), dense, mix).reshape(x.shape)
