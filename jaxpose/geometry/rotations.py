@@ -128,7 +128,7 @@ def _grid(directions: int = 184, rolls: int = 24) -> Grid:
     elevation_deg = np.rad2deg(np.arcsin((2 * index + 1) / directions - 1))
     points = from_angles(index * 180 * (3 - 5**0.5), elevation_deg, circle.bin_centres(rolls)[None]).reshape(-1, 3, 3)
     flat = points.reshape(-1, 9).astype(np.float32)
-    return Grid(flat.reshape(-1, 3, 3), np.argpartition(-flat @ flat.T, 19, axis=1)[:, :19])
+    return Grid(flat.reshape(-1, 3, 3), np.argpartition(-flat @ flat.T, 19, axis=1)[:, :19].astype(np.int32))
 
 
 @functools.cache
@@ -139,7 +139,9 @@ def _ball(radius_deg: float) -> tuple[np.ndarray, np.ndarray]:
     height, turn = (2 * index + 1) / len(index) - 1, index * np.pi * (3 - 5**0.5)
     sphere = np.stack([np.sqrt(1 - height**2) * np.cos(turn), np.sqrt(1 - height**2) * np.sin(turn), height], axis=1)
     shells = weights * np.deg2rad(radius_deg) / 2 * (1 - np.cos(np.deg2rad(radii))) / np.pi
-    return (radii[:, None, None] * sphere[None]).reshape(-1, 3), np.repeat(shells / len(index), len(index))
+    tangents = (radii[:, None, None] * sphere[None]).reshape(-1, 3)
+    # JAX remembers its conversion of a lasting 64-bit array, which would be wrong once x64 is switched.
+    return tangents.astype(np.float32), np.repeat(shells / len(index), len(index)).astype(np.float32)
 
 
 @dataclass(frozen=True)
