@@ -55,8 +55,8 @@ class Predictor:
 
     @functools.cached_property
     def _compiled(self) -> Callable[[PyTree], Answer]:
-        placed = devices.replicate((self.method.encoder.settle(self.params), self.calibration))
-        return functools.partial(devices.spread(_answer_batch, 1), self.method, *placed)
+        settled = self.method.encoder.settle(self.params)
+        return devices.bind(_answer_batch, self.method, shared=(settled, self.calibration))
 
     def answer(self, jobs: Iterable[tuple[Job, Sequence[PyTree]]]) -> Iterator[tuple[Job, list[dict[str, Any]]]]:
         """For each job's prepared inputs, in order, the fields of a `Row`."""

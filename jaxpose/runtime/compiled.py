@@ -12,10 +12,18 @@ from jaxpose.runtime import caches
 MAX_BYTES = 512 * 2**20
 _FOLDER = "JAX_COMPILATION_CACHE_DIR"
 _TROUBLE = r"Error (reading|writing) persistent compilation cache entry for '(.*?)'"
+_keeps_traces = False
+
+
+def keeps_traces() -> bool:
+    """Only the command line does. A script may change what a function does without changing jaxpose's files."""
+    return _keeps_traces
 
 
 def keep_programs() -> None:
     """Call this before JAX is imported. A user's own choice of folder stands."""
+    global _keeps_traces
+    _keeps_traces = True
     # A home that cannot be written only costs time.
     with suppress(OSError):
         if _FOLDER not in os.environ:

@@ -5,7 +5,7 @@ whole to each host, so the code above never knows how many devices there are.
 """
 
 import functools
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 from jaxtyping import PyTree
 
 from jaxpose.records.errors import InputError
+from jaxpose.runtime import compiled, traces
 
 _COMPILER_OPTIONS: dict[str, dict[str, Any]] = {
     # XLA stops at 256 bits unless it is asked. A processor with narrower vectors ignores this.
@@ -75,3 +76,22 @@ def spread(function: Callable[..., Any], static: int = 0) -> Callable[..., Any]:
     """Jit a function of split and replicated arrays, after `static` hashable ones. Every host gets the result."""
     options = _COMPILER_OPTIONS.get(jax.default_backend())
     return jax.jit(function, static_argnums=tuple(range(static)), out_shardings=_sharding(), compiler_options=options)
+
+
+def bind(function: Callable[..., Any], *static: Hashable, shared: tuple[PyTree, ...]) -> Callable[[PyTree], PyTree]:
+    """The spread function of a batch alone: `function(*static, *shared, batch)`.
+
+    The shared arrays are placed and flattened once. The command line also keeps the trace for its later runs.
+    """
+    leaves, structure = jax.tree.flatten(replicate(shared))
+    run = _with_kept_trace if compiled.keeps_traces() and jax.device_count() == 1 else _with_leaves
+    return functools.partial(spread(run, 1), (function, static, structure), leaves)
+
+
+def _with_leaves(identity: tuple[Any, ...], leaves: list[Any], batch: PyTree) -> PyTree:
+    function, static, structure = identity
+    return function(*static, *jax.tree.unflatten(structure, leaves), batch)
+
+
+def _with_kept_trace(identity: tuple[Any, ...], leaves: list[Any], batch: PyTree) -> PyTree:
+    return traces.traced(functools.partial(_with_leaves, identity), identity, (leaves, batch))(leaves, batch)

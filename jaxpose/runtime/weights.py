@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from huggingface_hub import constants
 from safetensors import SafetensorError
 from safetensors.numpy import load_file
 
@@ -88,10 +89,15 @@ def locate(source: str, filename: str = WEIGHTS_FILE) -> Path:
             raise InputError(f"{source} has no {filename}. Give a folder that holds the model's files.")
         return local / filename
 
+    name, revision = _split(source)
+    # The hub's client takes a fifth of a second to import. The layout of its cache is documented.
+    pinned = Path(constants.HF_HUB_CACHE, f"models--{name.replace('/', '--')}", "snapshots", revision, filename)
+    if name in PINS and revision == PINS[name].revision and os.path.isfile(pinned):  # noqa: PTH113, which never raises
+        return pinned
+
     import huggingface_hub as hub
     from huggingface_hub.utils import validate_repo_id
 
-    name, revision = _split(source)
     try:
         validate_repo_id(name)
         if cached := _cached(name, revision, filename) or _cached_twin(name, revision, filename):
