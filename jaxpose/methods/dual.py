@@ -12,33 +12,54 @@ import numpy as np
 from jaxtyping import Array, Float
 
 from jaxpose.heads.linear import Solver
+from jaxpose.nets.transformer import fast_dtype, product
 from jaxpose.runtime import devices
 
 # Gives some rows of the feature matrix, in a range of its columns.
 Read = Callable[[np.ndarray, slice], np.ndarray]
 
 TILE_ROWS, TILE_COLUMNS = 1024, 4096
+# With few rows, slabs of this many values are wider than a tile's usual columns, and take fewer reads.
+SLAB_VALUES = 2**23
 PROBE_ROWS = 256
+# Over this many features, the errors of rounding them to bfloat16 average out in the Gram matrix.
+WIDE = 16_384
 
 
 def _centred(features: Array, mean: Array) -> Array:
     return features.astype(jnp.float32) - mean[None]
 
 
-def _add_inner(total: Array, left: Array, right: Array, mean: Array) -> Array:
-    return total + jnp.dot(_centred(left, mean), _centred(right, mean).T, precision="highest")
+@jax.jit
+def _moments(features: Array) -> tuple[Array, Array]:
+    mean = features.mean(axis=0, dtype=jnp.float32)
+    return mean, jnp.sum(_centred(features, mean) ** 2) / len(features)
+
+
+def _operands(dtype: str, features: Array, mean: Array) -> tuple[Array, Array]:
+    """A program of its own, or XLA would fold the transposition into the product, which halves its rate."""
+    tile = _centred(features, mean).astype(dtype)
+    return tile, tile.T
+
+
+def _add_inner(total: Array, left: Array, right: Array) -> Array:
+    return total + product(left, right, left.dtype)
 
 
 def _project(features: Array, mean: Array, kernel: Array) -> Array:
     return jnp.dot(_centred(features, mean), kernel, precision="highest")
 
 
-def _combine(features: Array, mean: Array, dual: Array) -> Array:
-    return jnp.dot(dual.T, _centred(features, mean), precision="highest")
+def _add_weighted(total: Array, features: Array, mean: Array, dual: Array) -> Array:
+    return total + jnp.dot(dual.T, _centred(features, mean), precision="highest")
 
 
 def _cuts(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
+
+
+def _even_share(length: int, most: int) -> int:
+    return -(-length // -(-length // most))
 
 
 def _padded(array: np.ndarray, *shape: int) -> np.ndarray:
@@ -55,26 +76,33 @@ class Design:
     def __init__(self, read: Read, count: int) -> None:
         self.read, self.count = read, count
         self.width = read(np.arange(1), slice(None)).shape[1]
-        self.tile = devices.round_up(-(-count // -(-count // TILE_ROWS)), 64), min(self.width, TILE_COLUMNS)
+        columns = np.clip(SLAB_VALUES // count, TILE_COLUMNS, 4 * TILE_COLUMNS)
+        self.tile = devices.round_up(_even_share(count, TILE_ROWS), 16), _even_share(self.width, int(columns))
         self.slabs = _cuts(self.width, self.tile[1])
         # Any centre near the mean serves, since the bias makes up the rest.
         probe = np.random.default_rng(0).permutation(count)[:PROBE_ROWS]
-        parts = (read(probe, slab).astype(np.float32) for slab in self.slabs)
-        means, variances = zip(*((part.mean(axis=0), part.var(axis=0).sum()) for part in parts), strict=True)
-        self.mean, self.variance = np.concatenate(means), float(sum(variances)) or 1.0
-        self._means = devices.replicate([_padded(mean, self.tile[1]) for mean in means])
+        parts = (_padded(read(probe, slab), len(probe), self.tile[1]) for slab in self.slabs)
+        means, variances = zip(*(jax.device_get(_moments(part)) for part in parts), strict=True)
+        self.mean, self.variance = np.concatenate(means)[: self.width], float(sum(variances)) or 1.0
+        self._means = devices.replicate(list(means))
 
-    def _load(self, rows: np.ndarray, slab: slice) -> Array:
-        return devices.split(_padded(self.read(devices.pad(rows, self.tile[0]), slab), *self.tile))
+    def _load(self, rows: np.ndarray, slab: slice, height: int | None = None) -> Array:
+        height = height or self.tile[0]
+        return devices.split(_padded(self.read(devices.pad(rows, height), slab), height, self.tile[1]))
 
     def gram(self, rows: np.ndarray) -> Float[np.ndarray, "n n"]:
-        chunks, zero = _cuts(len(rows), self.tile[0]), devices.replicate(np.zeros(self.tile[:1] * 2, np.float32))
+        # Only the tiles on and below the diagonal are computed, so a few small ones save more than one large one.
+        height = devices.round_up(_even_share(len(rows), int(np.clip(len(rows) // 3, 256, TILE_ROWS))), 16)
+        dtype = fast_dtype() if self.width >= WIDE else "float32"
+        chunks, zero = _cuts(len(rows), height), devices.replicate(np.zeros((height, height), np.float32))
         sums = {(down, across): zero for down in range(len(chunks)) for across in range(down + 1)}
         for slab, mean in zip(self.slabs, self._means, strict=True):
-            tiles = [self._load(rows[chunk], slab) for chunk in chunks]
+            tiles = [
+                devices.spread(_operands, 1)(dtype, self._load(rows[chunk], slab, height), mean) for chunk in chunks
+            ]
             # Waiting here lets reading overlap the products, yet run no more than one slab ahead.
             for down, across in jax.block_until_ready(sums):
-                sums[down, across] = devices.spread(_add_inner)(sums[down, across], tiles[down], tiles[across], mean)
+                sums[down, across] = devices.spread(_add_inner)(sums[down, across], tiles[down][0], tiles[across][1])
         gram = np.empty((len(rows), len(rows)), np.float32)
         for (down, across), total in sums.items():
             part = gram[chunks[down], chunks[across]]
@@ -84,12 +112,16 @@ class Design:
 
     def weights(self, rows: np.ndarray, dual: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The kernel and bias, for raw features, that dual coefficients stand for."""
-        kernel = np.zeros((self.width, dual.shape[1]), np.float32)
-        for chunk in _cuts(len(rows), self.tile[0]):
-            part = devices.split(_padded(dual[chunk] / self.variance, self.tile[0], dual.shape[1]))
-            for slab, mean in zip(self.slabs, self._means, strict=True):
-                step = devices.spread(_combine)(self._load(rows[chunk], slab), mean, part)
-                kernel[slab] += np.asarray(step).T[: len(kernel[slab])]
+        chunks, outputs = _cuts(len(rows), self.tile[0]), dual.shape[1]
+        parts = devices.split([_padded(dual[chunk] / self.variance, self.tile[0], outputs) for chunk in chunks])
+        zero, totals = devices.replicate(np.zeros((outputs, self.tile[1]), np.float32)), list[Array]()
+        for slab, mean in zip(self.slabs, self._means, strict=True):
+            total = zero
+            for chunk, part in zip(chunks, parts, strict=True):
+                total = devices.spread(_add_weighted)(total, self._load(rows[chunk], slab), mean, part)
+            jax.block_until_ready(totals[-1:])
+            totals.append(total)
+        kernel = np.ascontiguousarray(np.concatenate(jax.device_get(totals), axis=1).T[: self.width])
         return kernel, dual.sum(axis=0) - self.mean @ kernel
 
     def outputs(self, rows: np.ndarray, kernel: np.ndarray, bias: np.ndarray) -> Float[np.ndarray, "n outputs"]:
