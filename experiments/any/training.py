@@ -16,6 +16,7 @@ from experiments.any.renders import Library
 from jaxpose.features.readout import Belief
 from jaxpose.geometry.framing import Framing
 from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.nets.merging import Tokens
 from jaxpose.nets.transformer import fast_dtype
 from jaxpose.runtime import weights
 
@@ -23,47 +24,56 @@ BACKBONE = "facebook/dinov2-small"
 GRID = (11, 13)
 FRAMING = Framing(14 * GRID[1], 14 * GRID[0], context=0.06, keep_shape=0.4)
 BATCH = 32
-# An example comes back after this many steps.
+MERGE = 0.3
+# An example comes back after this many steps, a multiple of each stage's number of `merges`.
 ECHO_STEPS = 40
 SAVE_STEPS = 50
+Half = tuple[Tokens, np.ndarray]
 
 
 class Stage(NamedTuple):
     # The weights at its end are saved under this name.
     name: str
     last_step: int
-    thin: bool
-    withheld: tuple[str, ...]
+    thin: bool = False
+    withheld: tuple[str, ...] = ()
+    # Successive steps take these shares in turn, so that the network works with merged tokens and without.
+    merges: tuple[float, ...] = (0.0,)
+
+    def merge(self, step: int) -> float:
+        return self.merges[step % len(self.merges)]
 
 
 STAGES = (
     # These weights show how well a class does without renders of its own.
-    Stage("without-buses", 1820, True, ("bus",)),
-    Stage("thin", 2100, True, ()),
-    Stage("any", 2300, False, ()),
+    Stage("without-buses", 1820, thin=True, withheld=("bus",)),
+    Stage("thin", 2100, thin=True),
+    Stage("whole", 2300),
+    Stage("merged", 4700, merges=(MERGE,)),
+    Stage("any", 5400, merges=(MERGE, 0.0)),
 )
 # At these steps, the factor on the learning rates. Straight lines join them.
-PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, STAGES[-1].last_step: 0.05}
+PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, 2300: 0.05, 2350: 0.7, 3000: 0.7, STAGES[-1].last_step: 0.03}
 
 
 def backbone() -> Dinov2:
     return Dinov2(weights.read(BACKBONE), weights.config(BACKBONE), dtype=fast_dtype())
 
 
-def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], tuple[np.ndarray, np.ndarray]]:
+def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], Half]:
     """Gives half a batch by its number: the trunk's tokens and the angles. Each is made once and used twice."""
     composer = Composer(library, FRAMING, stage.withheld)
 
     @functools.lru_cache(2 * ECHO_STEPS + 2)
-    def half(number: int) -> tuple[np.ndarray, np.ndarray]:
+    def half(number: int) -> Half:
         random = np.random.default_rng([STAGES.index(stage), number])
         crops, angles_deg = zip(*(composer.example(random) for _ in range(BATCH // 2)), strict=True)
-        return np.asarray(tuning.trunk(net, np.stack(crops))), np.array(angles_deg, np.float32)
+        return jax.device_get(tuning.trunk(stage.merge(number), net, np.stack(crops))), np.array(angles_deg, np.float32)
 
     return half
 
 
-def _first_state(net: Dinov2, half: Callable[[int], tuple[np.ndarray, np.ndarray]]) -> tuning.State:
+def _first_state(net: Dinov2, half: Callable[[int], Half]) -> tuning.State:
     tokens, angles_deg = zip(*map(half, range(2 * ECHO_STEPS)), strict=True)
     summaries = np.concatenate([tuning.summaries(GRID, net, x) for x in tokens])
     return tuning.start(net, jax.device_put(summaries), jax.device_put(np.concatenate(angles_deg)))
@@ -85,9 +95,9 @@ def train(data: Path, work: Path) -> Path:
     for stage, half in zip(STAGES, halves, strict=True):
         losses = []
         for step in range(int(state.step), stage.last_step):
-            batch = map(np.concatenate, zip(half(step), half(step + ECHO_STEPS), strict=True))
+            batch = jax.tree.map(lambda *both: np.concatenate(both), half(step), half(step + ECHO_STEPS))
             pace = float(np.interp(step, list(PACES), list(PACES.values())))
-            state, parts = tuning.step(GRID, stage.thin, net, state, *batch, pace)
+            state, parts = tuning.step(GRID, stage.thin, stage.merge(step), net, state, *batch, pace)
             losses.append(np.asarray(parts))
             if step + 1 == stage.last_step:
                 _write(work / f"{stage.name}.safetensors", save(tuning.arrays(state)))

@@ -13,8 +13,9 @@ from jaxtyping import Array, PyTree
 from jaxpose.features import readout
 from jaxpose.features.readout import Readout
 from jaxpose.geometry import rotations
-from jaxpose.nets import adapters, transformer
+from jaxpose.nets import adapters
 from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.nets.merging import Tokens
 
 Grid = tuple[int, int]
 TUNED = range(6, 12)
@@ -68,19 +69,19 @@ def _optimiser() -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(10.0), both)
 
 
-@jax.jit
-def trunk(net: Dinov2, crops: Array) -> Array:
+@functools.partial(jax.jit, static_argnums=0)
+def trunk(merge: float, net: Dinov2, crops: Array) -> Tokens:
     """The input of the first tuned block."""
-    frozen = list(net.blocks)[: TUNED.start]
-    return jax.lax.map(lambda crop: transformer.run(frozen, net.embed(crop)), crops, batch_size=SMALL_BATCH)
+    frozen = functools.partial(net.advance, numbers=range(TUNED.start), merge=merge)
+    return jax.lax.map(lambda crop: frozen(Tokens.of(net.embed(crop))), crops, batch_size=SMALL_BATCH)
 
 
 @functools.partial(jax.jit, static_argnums=0)
-def summaries(grid: Grid, net: Dinov2, tokens: Array) -> Array:
+def summaries(grid: Grid, net: Dinov2, tokens: Tokens) -> Array:
     """From the trunk's tokens to what a readout reads."""
 
-    def summary(x: Array) -> Array:
-        return readout.summarise(net.norm(transformer.run(list(net.blocks)[TUNED.start :], x)), grid)
+    def summary(x: Tokens) -> Array:
+        return readout.summarise(net.finish(net.advance(x, TUNED)), grid)
 
     return jax.lax.map(summary, tokens, batch_size=SMALL_BATCH)
 
@@ -117,43 +118,41 @@ def _pairs(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return snake.reshape(-1, 2), np.unique(snake, return_index=True)[1] // 2
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def step(
-    grid: Grid, thin: bool, net: Dinov2, state: State, tokens: Array, angles_deg: Array, pace: float
+    grid: Grid, thin: bool, merge: float, net: Dinov2, state: State, tokens: Tokens, angles_deg: Array, pace: float
 ) -> tuple[State, Array]:
     """The next state, and the four mean losses. `pace` scales the learning rates.
 
     With `thin`, one of each two neighbouring patches stands for both in the tuned blocks, which halves their work.
     """
-    pairs, pair_of = _pairs(grid)
+    (pairs, pair_of), count = _pairs(grid), len(angles_deg)
     if thin:
-        sides = jax.random.bernoulli(jax.random.key(-1 - state.step), shape=(len(tokens), len(pairs)))
-        tokens = jax.vmap(lambda x, side: x[jnp.where(side, *pairs.T)])(tokens, sides)
-    numbers = [str(number) for number in TUNED]
-    prepared = {n: adapters.prepare(net.blocks[int(n)], state.weights.adapters[n]) for n in numbers}
+        sides = jax.random.bernoulli(jax.random.key(-1 - state.step), shape=(count, len(pairs)))
+        tokens = jax.vmap(lambda x, side: Tokens(x[jnp.where(side, *pairs.T)], pair_of))(tokens.values, sides)
+    prepared = adapters.prepare_all(net, state.weights.adapters)
 
-    def losses(head: Readout, x: Array, angles_deg: Array, key: Array) -> tuple[Array, Array]:
-        centred = readout.summarise(net.norm(x)[pair_of] if thin else net.norm(x), grid) - state.mean_summary
+    def losses(head: Readout, x: Tokens, angles_deg: Array, key: Array) -> tuple[Array, Array]:
+        centred = readout.summarise(net.finish(x), grid) - state.mean_summary
         kept = jax.random.bernoulli(key, 1 - DROPOUT, centred.shape)
         *logits, matrix = readout.scores(head, centred * kept / (1 - DROPOUT))
         *bumps, true_matrix = targets(angles_deg)
         entropies = [optax.softmax_cross_entropy(*pair) for pair in zip(logits, bumps, strict=True)]
         return jnp.stack([*entropies, jnp.sum((matrix - true_matrix) ** 2)]), centred
 
-    def loss(weights: Weights, batch: tuple[Array, ...]) -> tuple[Array, PyTree]:
+    def loss(weights: Weights, batch: PyTree) -> tuple[Array, PyTree]:
         x, *labels = batch
-        for n in numbers:
-            x = adapters.run(net.blocks[int(n)], weights.adapters[n], x, prepared[n])
+        x = adapters.advance(net, weights.adapters, prepared, x, merge)
         outputs = jax.vmap(functools.partial(losses, weights.readout))(x, *labels)
-        parts, centred = (y.sum(axis=0) / len(tokens) for y in outputs)
+        parts, centred = (y.sum(axis=0) / count for y in outputs)
         return parts @ np.array(LOSS_WEIGHTS), (parts, centred)
 
-    def accumulate(total: Weights, batch: tuple[Array, ...]) -> tuple[Weights, PyTree]:
+    def accumulate(total: Weights, batch: PyTree) -> tuple[Weights, PyTree]:
         gradient, parts = jax.grad(loss, has_aux=True)(state.weights, batch)
         return jax.tree.map(jnp.add, total, gradient), parts
 
-    keys = jax.random.split(jax.random.key(state.step), len(tokens))
-    batches = tuple(x.reshape(-1, SMALL_BATCH, *x.shape[1:]) for x in (tokens, angles_deg, keys))
+    keys = jax.random.split(jax.random.key(state.step), count)
+    batches = jax.tree.map(lambda x: x.reshape(-1, SMALL_BATCH, *x.shape[1:]), (tokens, angles_deg, keys))
     gradient, (parts, centred) = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, state.weights), batches)
     updates, optimiser = _optimiser().update(gradient, state.optimiser, state.weights)
     weights = optax.apply_updates(state.weights, optax.tree.scale(pace, updates))

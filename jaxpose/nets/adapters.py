@@ -9,8 +9,9 @@ import jax.numpy as jnp
 from flax import nnx
 from jaxtyping import Array, Float
 
-from jaxpose.nets import transformer
+from jaxpose.nets import merging, transformer
 from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.nets.merging import Tokens
 from jaxpose.nets.transformer import Block, Dense, product
 
 LAYERS = ("query", "key", "value", "output", "expand", "contract")
@@ -141,3 +142,18 @@ def run(
 
     # The gradients above are float32, also with x64 on.
     return block(x.reshape(-1, x.shape[-1]).astype(jnp.float32), dense, mix).reshape(x.shape)
+
+
+def prepare_all(net: Dinov2, adapters: Mapping[str, Adapter]) -> Mapping[str, Mapping[str, Operands]]:
+    return {number: prepare(net.blocks[int(number)], adapter) for number, adapter in adapters.items()}
+
+
+def advance(
+    net: Dinov2, adapters: Mapping[str, Adapter], prepared: Mapping[str, Any], batch: Tokens, merge: float
+) -> Tokens:
+    """`Dinov2.advance` for training: a whole batch goes through the blocks that have adapters."""
+    for number in sorted(adapters, key=int):
+        block = net.blocks[int(number)]
+        values, owners = jax.vmap(functools.partial(merging.before, int(number), block, share=merge))(batch)
+        batch = Tokens(run(block, adapters[number], values, prepared[number]), owners)
+    return batch

@@ -1,6 +1,6 @@
 """DINOv2 (Oquab et al., 2023), from weights under the names that transformers gives them."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 import jax
@@ -9,7 +9,8 @@ import numpy as np
 from flax import nnx
 from jaxtyping import Array, ArrayLike, Float
 
-from jaxpose.nets import transformer
+from jaxpose.nets import merging, transformer
+from jaxpose.nets.merging import Tokens
 from jaxpose.nets.transformer import Block, Dense, LayerNorm, Weights
 
 IMAGENET_MEAN = (0.485, 0.456, 0.406)
@@ -45,6 +46,17 @@ class Dinov2(nnx.Module):
         patches = transformer.patches(pixels, self.patch, mean=IMAGENET_MEAN, deviation=IMAGENET_DEVIATION)
         tokens = self.project(patches) + transformer.resize_positions(self.positions[...], rows, columns)
         return jnp.concatenate([self.class_token[...], tokens])
+
+    def advance(self, tokens: Tokens, numbers: Iterable[int], merge: float = 0.0) -> Tokens:
+        """Through the blocks of these numbers. For `merge`, see `merging.before`."""
+        for number in numbers:
+            values, owners = merging.before(number, self.blocks[number], tokens, merge)
+            tokens = Tokens(transformer.run([self.blocks[number]], values), owners)
+        return tokens
+
+    def finish(self, tokens: Tokens) -> Float[Array, "tokens d"]:
+        """The last block's tokens, normed: the class token, then one for every patch."""
+        return tokens._replace(values=self.norm(tokens.values)).spread()
 
     def __call__(self, pixels: ArrayLike) -> Float[Array, "rows columns d"]:
         """The last layer's patch tokens, for RGB pixels from 0 to 255 of shape (height, width, 3)."""
