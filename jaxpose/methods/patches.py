@@ -20,6 +20,7 @@ from jaxpose.heads import circular, tilted
 from jaxpose.methods.parts import Data, Encoder, Method, Params, Settings, Share, require
 from jaxpose.nets import adapters, transformer
 from jaxpose.nets.dinov2 import Dinov2
+from jaxpose.nets.merging import Tokens
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.runtime import backbones, batching, devices, weights
@@ -65,6 +66,8 @@ class Patches(Encoder):
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
     # About this many patches cover a crop.
     patches: Annotated[int, Field(ge=16, le=1600)] = 180
+    # The share of them that is merged into others, at each of four places in the network. See `nets.merging`.
+    merge: Annotated[float, Field(ge=0, le=0.5)] = 0.0
     # How much of a box's shape its crop keeps. See `Framing`.
     keep_shape: Share = 0.0
     # Tokens are averaged into this many cells a side. None suits the way of training.
@@ -114,18 +117,17 @@ class Patches(Encoder):
         net = adapters.merged(params.backbone, own.adapters)
         return Params(net, own._replace(adapters={number: {} for number in own.adapters}), params.head)
 
-    def trunk(self, params: Params, pixels: Array) -> tuple[Float[Array, "tokens d"], Float[Array, " d"]]:
+    def trunk(self, params: Params, pixels: Array) -> tuple[Tokens, Float[Array, " d"]]:
         """The tokens that enter the first block with an adapter, and a summary of the crop's look."""
         net = params.backbone
-        x = transformer.run(list(net.blocks)[: len(net.blocks) - len(params.encoder.adapters)], net.embed(pixels))
-        return x, novelty.sketch(net.norm(x).mean(axis=0))
+        frozen = range(len(net.blocks) - len(params.encoder.adapters))
+        tokens = net.advance(Tokens.of(net.embed(pixels)), frozen, self.merge)
+        return tokens, novelty.sketch(net.finish(tokens).mean(axis=0))
 
-    def tokens(self, params: Params, trunk: Array) -> Float[Array, "tokens d"]:
-        x = trunk.astype(float)
-        for number, adapter in sorted(params.encoder.adapters.items(), key=lambda item: int(item[0])):
-            block = params.backbone.blocks[int(number)]
-            x = adapters.run(block, adapter, x) if adapter else transformer.run([block], x)
-        return params.backbone.norm(x)
+    def tokens(self, params: Params, trunk: Tokens) -> Float[Array, "tokens d"]:
+        """The last tokens, normed: the class token, then one for every patch."""
+        net = self.settle(params).backbone
+        return net.finish(net.advance(trunk, sorted(map(int, params.encoder.adapters)), self.merge))
 
     def describe(self, own: PatchParams, tokens: Float[Array, "tokens d"]) -> Float[Array, " features"]:
         patches, features = tokens[1:].reshape(*self.grid, -1), []

@@ -1,8 +1,9 @@
 """Tune DINOv2's last blocks together with a linear head, by optax. The blocks before them run once a copy."""
 
 import functools
+import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Annotated, Any, cast
 
 import jax
@@ -11,7 +12,7 @@ import numpy as np
 from jaxtyping import Array, PyTree
 from pydantic import Field
 
-from jaxpose.heads import circular
+from jaxpose.heads import circular, tilted
 from jaxpose.heads.linear import LinearHead
 from jaxpose.methods.linear import Bumps
 from jaxpose.methods.parts import (
@@ -29,14 +30,19 @@ from jaxpose.methods.parts import (
 )
 from jaxpose.methods.patches import Patches, PatchParams
 from jaxpose.nets import adapters
+from jaxpose.nets.merging import Tokens
 from jaxpose.records.labels import Labels
-from jaxpose.runtime import devices
+from jaxpose.runtime import batching, devices
 from jaxpose.runtime.progress import progress
 
 BATCH = 32
 RANK = 32
 DROPOUT = 0.2
 WEIGHT_DECAY = 0.05
+# The final fit goes on from the one that held samples out, for this share of the steps.
+FINAL_SHARE = 0.4
+# In the loss. The azimuth comes first, and the matrix's entries are the largest of the outputs.
+TILT_WEIGHT, MATRIX_WEIGHT = 0.3, 0.02
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,21 +69,25 @@ class Tuning(Training):
     def stored(self, method: Method, params: Params, inputs: Array) -> Stored:
         trunk, summary = cast(Patches, method.encoder).trunk(params, inputs)
         inherited = super().stored(method, params, inputs).inherited if params.head else jnp.zeros(0)
-        return Stored(trunk.astype(jnp.float16), summary[None], inherited)
+        return Stored(trunk._replace(values=trunk.values.astype(jnp.float16)), summary[None], inherited)
 
     def learner(
         self, method: Method, params: Params, features: FeatureRows, prior: Prior | None, key: Array
     ) -> Learner:
         return _TuningLearner(method, devices.replicate(params), features, prior, key)
 
-    def optimiser(self) -> Any:
-        # Imported here, since prediction does not need it and starts sooner without.
-        import optax
 
-        warm = max(1, self.steps // 10)
-        rise = optax.linear_schedule(self.learning_rate / warm, self.learning_rate, warm)
-        rate = optax.join_schedules([rise, optax.linear_schedule(self.learning_rate, 0.0, self.steps - warm)], [warm])
-        return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(rate, weight_decay=WEIGHT_DECAY))
+def _optimiser() -> Any:
+    """Its updates are for a learning rate of 1."""
+    # Imported here, since prediction does not need it and starts sooner without.
+    import optax
+
+    return optax.chain(optax.clip_by_global_norm(1.0), optax.adamw(1.0, weight_decay=WEIGHT_DECAY))
+
+
+def _rates(steps: int, highest: float) -> np.ndarray:
+    """A short rise, and a straight fall."""
+    return highest * np.interp(np.arange(steps), [-1, steps // 10, steps], [0, 1, 0]).astype(np.float32)
 
 
 def unit(width_deg: float) -> float:
@@ -85,75 +95,97 @@ def unit(width_deg: float) -> float:
     return float(np.max(circular.targets(np.zeros(1), width_deg=width_deg)))
 
 
-def _outputs(method: Method, params: Params, trunks: Array, seeds: Array | None = None) -> Array:
+def _outputs(method: Method, params: Params, tuned: Params, prepared: PyTree, trunks: Tokens, seeds: Any) -> Array:
     """Seeds turn dropout on."""
-    encoder = cast(Patches, method.encoder)
+    encoder, net = cast(Patches, method.encoder), params.backbone
 
-    def one(trunk: Array, seed: Array | None) -> Array:
-        tokens = encoder.tokens(params, trunk)
+    def one(last: Tokens, seed: Array | None) -> Array:
+        tokens = net.finish(last)
         if seed is not None:
             tokens *= jax.random.bernoulli(jax.random.key(seed), 1 - DROPOUT, tokens.shape) / (1 - DROPOUT)
-        return params.head(encoder.describe(params.encoder, tokens))
+        return tuned.head(encoder.describe(params.encoder, tokens))
 
-    return jax.vmap(one)(trunks, seeds)
-
-
-def _with(params: Params, tuned: Params) -> Params:
-    return Params(params.backbone, params.encoder._replace(adapters=tuned.encoder), tuned.head)
+    trunks = trunks._replace(values=trunks.values.astype(float))
+    return jax.vmap(one)(adapters.advance(net, tuned.encoder, prepared, trunks, encoder.merge), seeds)
 
 
-def _step(
-    method: Method, params: Params, tuned: Params, state: PyTree, trunks: Array, targets: Array, seeds: Array
-) -> Any:
-    def loss(tuned: Params) -> Array:
-        misses = _outputs(method, _with(params, tuned), trunks, seeds) - jnp.nan_to_num(targets)
-        return jnp.mean(jnp.sum(misses**2 * ~jnp.isnan(targets), axis=1))
-
-    updates, state = cast(Tuning, method.training).optimiser().update(jax.grad(loss)(tuned), state, tuned)
-    return jax.tree.map(jnp.add, tuned, updates), state
+def _answers(method: Method, params: Params, tuned: Params, trunks: Tokens) -> Array:
+    return _outputs(method, params, tuned, adapters.prepare_all(params.backbone, tuned.encoder), trunks, None)
 
 
-@dataclass(frozen=True)
+def _step(method: Method, params: Params, tuned: Params, state: PyTree, rate: Array, batch: PyTree) -> Any:
+    prepared = adapters.prepare_all(params.backbone, tuned.encoder)
+
+    def loss(tuned: Params, trunks: Tokens, targets: Array, seeds: Array) -> Array:
+        misses = _outputs(method, params, tuned, prepared, trunks, seeds) - jnp.nan_to_num(targets)
+        weights = np.where(tilted.ORDER_OF_OUTPUT, np.where(tilted.ANGLE_OF_OUTPUT, TILT_WEIGHT, 1), MATRIX_WEIGHT)
+        return jnp.sum(misses**2 * ~jnp.isnan(targets) * weights[None, : targets.shape[1]]) / len(batch[1])
+
+    def accumulate(total: Params, part: PyTree) -> tuple[Params, None]:
+        return jax.tree.map(jnp.add, total, jax.grad(loss)(tuned, *part)), None
+
+    # A few crops at a time stay in a CPU's cache. Each part takes its share from every device.
+    size = math.gcd(len(batch[1]), batching.batch_sizes()[-1])
+    parts = jax.tree.map(lambda x: x.reshape(size, -1, *x.shape[1:]).swapaxes(0, 1), batch)
+    gradient, _ = jax.lax.scan(accumulate, jax.tree.map(jnp.zeros_like, tuned), parts)
+    updates, state = _optimiser().update(gradient, state, tuned)
+    return jax.tree.map(lambda x, update: x + rate * update, tuned, updates), state
+
+
+@dataclass
 class _TuningLearner(Learner):
     method: Method
     params: Params
     features: FeatureRows
     prior: Prior | None
     key: Array
+    # By the labels that each was tuned on, the adapters and the head of the runs that held samples out.
+    trials: list[tuple[Labels, Params]] = field(default_factory=list)
 
-    def _first_head(self, outputs: int) -> LinearHead:
-        encoder, trunk = cast(Patches, self.method.encoder), self.features.take(np.arange(1))[0]
-        kernel = np.zeros((*jax.eval_shape(encoder.describe, self.params.encoder, trunk).shape, outputs), np.float32)
-        if self.prior is None:
-            return LinearHead(kernel, np.zeros(outputs, np.float32))
-        kernel[-self.prior.head.inputs :] = self.prior.head.kernel[...]
-        return LinearHead(kernel, self.prior.head.bias[...])
+    @property
+    def scale(self) -> float:
+        return unit(cast(Bumps, self.method.head).width_deg)
 
-    def fit(self, train: Labels, choices: Sequence[Choice]) -> Params:
-        tuning, head, batch = cast(Tuning, self.method.training), cast(Bumps, self.method.head), devices.round_up(BATCH)
-        random, scale = np.random.default_rng(np.asarray(jax.random.key_data(self.key))), unit(head.width_deg)
-        targets, draws = head.targets(train) / scale, tuning.steps * batch
+    def _untuned(self, outputs: int) -> Params:
+        encoder, trunk = cast(Patches, self.method.encoder), batching.unstack(self.features.take(np.arange(1)))[0]
+        tokens = jax.eval_shape(self.params.backbone.finish, trunk)
+        kernel = np.zeros((*jax.eval_shape(encoder.describe, self.params.encoder, tokens).shape, outputs), np.float32)
+        bias = np.zeros(outputs, np.float32)
+        if self.prior is not None:
+            kernel[-self.prior.head.inputs :], bias = self.prior.head.kernel[...], self.prior.head.bias[...]
+        return Params(None, self.params.encoder.adapters, LinearHead(kernel / self.scale, bias / self.scale))
+
+    def _tune(self, train: Labels, start: Params | None = None) -> Params:
+        tuning, batch = cast(Tuning, self.method.training), devices.round_up(BATCH)
+        share = FINAL_SHARE if start else 1.0
+        rates = _rates(max(round(share * tuning.steps), 2), share * tuning.learning_rate)
+        random = np.random.default_rng(np.asarray(jax.random.key_data(self.key)))
+        targets, draws = cast(Bumps, self.method.head).targets(train) / self.scale, len(rates) * batch
         order = np.concatenate([random.permutation(len(targets)) for _ in range(-(-draws // len(targets)))])
-        tuned = Params(
-            None, self.params.encoder.adapters, jax.tree.map(lambda x: x / scale, self._first_head(targets.shape[1]))
-        )
-        tuned, state = devices.replicate((tuned, tuning.optimiser().init(tuned)))
+        tuned = start or self._untuned(targets.shape[1])
+        tuned, state = devices.replicate((tuned, _optimiser().init(tuned)))
         step = functools.partial(devices.spread(_step, 1), self.method, self.params)
-        with progress("Tuning", tuning.steps) as advance:
-            for chosen in order[:draws].reshape(tuning.steps, batch):
+        with progress("Tuning", len(rates)) as advance:
+            for rate, chosen in zip(rates, order[:draws].reshape(-1, batch), strict=True):
                 seeds = random.integers(2**31, size=batch, dtype=np.int32)
                 inputs = devices.split((self.features.take(train.rows[chosen]), targets[chosen], seeds))
                 # Waiting here, not after the step, reads the next batch while the device works.
-                tuned, state = step(*jax.block_until_ready((tuned, state)), *inputs)
+                tuned, state = step(*jax.block_until_ready((tuned, state)), devices.replicate(rate), inputs)
                 advance(1)
-        fitted = jax.device_get(_with(self.params, tuned))
-        return fitted._replace(head=jax.tree.map(lambda x: x * scale * head.by_output(choices)[2], fitted.head))
+        return tuned
+
+    def fit(self, train: Labels, choices: Sequence[Choice]) -> Params:
+        # Only a trial that was mirrored as the final labels are can be built on.
+        alike = (tuned for labels, tuned in reversed(self.trials) if np.isin(labels.rows, train.rows).all())
+        tuned, factors = jax.device_get(self._tune(train, next(alike, None))), self.method.head.by_output(choices)[2]
+        head = jax.tree.map(lambda x: x * self.scale * factors, tuned.head)
+        return Params(self.params.backbone, jax.device_get(self.params.encoder._replace(adapters=tuned.encoder)), head)
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
-        fitted, batch = devices.replicate(self.fit(train, [Choice(strength)] * 3)), devices.round_up(BATCH)
-        apply = functools.partial(devices.spread(_outputs, 1), self.method, fitted)
+        tuned, batch = self._tune(train), devices.round_up(BATCH)
+        self.trials.append((train, tuned))
+        apply = functools.partial(devices.spread(_answers, 1), self.method, self.params, tuned)
         batches = devices.pad(query_rows, devices.round_up(len(query_rows), batch)).reshape(-1, batch)
-        outputs = np.concatenate([apply(devices.split(self.features.take(rows))) for rows in batches])[
-            : len(query_rows)
-        ]
-        return outputs, np.zeros_like(outputs)
+        outputs = np.concatenate([apply(devices.split(self.features.take(rows))) for rows in batches])
+        own = self.scale * outputs[: len(query_rows)]
+        return own, np.zeros_like(own)

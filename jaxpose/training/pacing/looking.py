@@ -44,7 +44,7 @@ def _look(encoder: Patches, params: Params, pixels: Array) -> Look:
     def one(crop: Array) -> Look:
         tokens = encoder.tokens(params, trunk := encoder.trunk(params, crop)[0])
         early, late = (
-            layout.pool(x[1:].reshape(*encoder.grid, -1), _CELLS) for x in (params.backbone.norm(trunk), tokens)
+            layout.pool(x[1:].reshape(*encoder.grid, -1), _CELLS) for x in (params.backbone.finish(trunk), tokens)
         )
         return Look(early, late, readout.believe(params.encoder.readout, tokens, encoder.grid).azimuth)
 
