@@ -67,9 +67,9 @@ def write(predictor: Predictor, info: Mapping[str, Any], path: Path, *, int8: bo
 
 def _in_float32(predictor: Predictor, backbone: Backbone, path: Path) -> Params:
     """Kernels that were rounded to bfloat16 are read again, so that the file is the same whichever machine wrote it."""
-    method, params = predictor.method, predictor.params
+    method, params = predictor.method.replace(dtype="float32"), predictor.params
     if any(leaf.dtype != np.float32 for leaf in jax.tree.leaves(params.backbone)):
-        exact = method.replace(dtype="float32", backbone=backbones.find(backbone, path))
+        exact = method.replace(backbone=backbones.find(backbone, path))
         params = params._replace(backbone=exact.encoder.load_backbone()[0])
     return method.encoder.settle(params)
 
@@ -87,7 +87,7 @@ def _convert(predictor: Predictor, params: Params, *, int8: bool) -> "ModelProto
 
     from jaxpose.inference import export_int8
 
-    method, framing = predictor.method, predictor.framing(1, 1)
+    method, framing = predictor.method.replace(dtype="float32"), predictor.framing(1, 1)
     names = _outputs(method.head)
     read = export_rules.respelled(functools.partial(method.read, params))
 

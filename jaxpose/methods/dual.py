@@ -151,13 +151,15 @@ def solve_streamed(
     targets: np.ndarray,
     strength: float,
     *,
+    slack: np.ndarray | None = None,
     tolerance: float = 0.05,
     max_passes: int = 30,
     on_block: Callable[[int], None] = lambda rows: None,
 ) -> tuple[np.ndarray, np.ndarray, bool]:
     """The kernel, the bias and whether they converged, by block coordinate ascent, holding one block at a time.
 
-    It stops when a whole pass moves the outputs by less than `tolerance`, relative to the targets.
+    It stops when a whole pass moves the outputs by less than `tolerance`, relative to the targets. `slack` adds so
+    many strengths to each row's own entry in the Gram matrix.
     """
     random = np.random.default_rng(0)
     dual = np.zeros(targets.shape, np.float32)
@@ -169,7 +171,8 @@ def solve_streamed(
         for block in blocks:
             gram = design.gram(rows[block])
             offset = design.outputs(rows[block], kernel, bias) - gram @ dual[block]
-            update, converged = solve_block(solve, gram, targets[block], offset, strength)
+            loose = gram if slack is None else gram + np.diag(strength * slack[block])
+            update, converged = solve_block(solve, loose, targets[block], offset, strength)
             step = update - dual[block]
             kernel_step, bias_step = design.weights(rows[block], step)
             kernel, bias, dual[block] = kernel + kernel_step, bias + bias_step, update

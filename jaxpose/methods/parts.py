@@ -261,7 +261,7 @@ class Training(Part):
     # How many cells a side of patch tokens suit it.
     cells: ClassVar[int] = 8
 
-    # Augmented copies of each sample: as many of these as keep all copies, mirrored too, within `max_views`.
+    # Augmented copies of each sample and of its mirror image, as far as all crops stay within `max_views`.
     copies: Annotated[int, Field(ge=0)] = 0
     max_views: int = 6500
     # The share of augmented copies that are cut off at an edge. Some of those are occluded too.

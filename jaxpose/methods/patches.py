@@ -18,7 +18,7 @@ from jaxpose.features.readout import Readout
 from jaxpose.geometry.framing import Framing
 from jaxpose.heads import circular, tilted
 from jaxpose.methods.parts import Data, Encoder, Method, Params, Settings, Share, require
-from jaxpose.nets import adapters, transformer
+from jaxpose.nets import adapters, integers, transformer
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.nets.merging import Tokens
 from jaxpose.records.card import Backbone
@@ -64,6 +64,8 @@ class Patches(Encoder):
     backbone: str = "facebook/dinov2-small"
     # Of the network's matrix products. "auto" is bfloat16 where the hardware has it.
     dtype: Literal["auto", "float32", "bfloat16"] = "auto"
+    # Whether "auto" rounds the products' operands to bytes instead, on a CPU that is faster so.
+    int8: bool = True
     # About this many patches cover a crop.
     patches: Annotated[int, Field(ge=16, le=1600)] = 180
     # The share of them that is merged into others, at each of four places in the network. See `nets.merging`.
@@ -111,11 +113,11 @@ class Patches(Encoder):
         return PatchParams(arrays.get("adapters", {}), parts, arrays.get("readout") and Readout(**arrays["readout"]))
 
     def settle(self, params: Params) -> Params:
-        own = params.encoder
-        if not any(own.adapters.values()):
-            return params
-        net = adapters.merged(params.backbone, own.adapters)
-        return Params(net, own._replace(adapters={number: {} for number in own.adapters}), params.head)
+        net, own = params.backbone, params.encoder
+        if any(own.adapters.values()):
+            net, own = adapters.merged(net, own.adapters), own._replace(adapters={key: {} for key in own.adapters})
+        in_bytes = self.int8 and self.dtype == "auto" and integers.are_fastest()
+        return Params(integers.in_bytes(net) if in_bytes else net, own, params.head)
 
     def trunk(self, params: Params, pixels: Array) -> tuple[Tokens, Float[Array, " d"]]:
         """The tokens that enter the first block with an adapter, and a summary of the crop's look."""

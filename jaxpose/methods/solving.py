@@ -40,6 +40,11 @@ def _problems(targets: np.ndarray, strengths: np.ndarray) -> Iterator[tuple[np.n
         yield np.flatnonzero(~np.frombuffer(unknown, bool)), np.array(columns), strength
 
 
+def _slack(train: Labels) -> np.ndarray:
+    """A row counts less if its own entry in the Gram matrix is larger, by this many strengths."""
+    return np.zeros(len(train.rows), np.float32) if train.weight is None else np.float32(1) / train.weight - 1
+
+
 class LinearLearner(Learner):
     def __init__(self, head: Solvable, params: Params, features: FeatureRows, prior: Prior | None) -> None:
         self.head, self.params, self.prior = head, params, prior
@@ -51,26 +56,27 @@ class LinearLearner(Learner):
     def gram(self) -> np.ndarray:
         return self.design.gram(np.arange(self.design.count))
 
-    def _dual(self, rows: np.ndarray, targets: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, bool]:
-        coefficients, converged = np.zeros_like(targets), True
+    def _dual(self, train: Labels, targets: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, bool]:
+        rows, coefficients, converged = train.rows, np.zeros_like(targets), True
         for known, columns, strength in _problems(targets, strengths):
             wanted, gram = targets[np.ix_(known, columns)], self.gram[rows[known]][:, rows[known]]
+            gram[np.diag_indices_from(gram)] += strength * _slack(train)[known]
             part, solved = dual.solve_block(self.head.solver(), gram, wanted, np.zeros_like(wanted), strength)
             coefficients[np.ix_(known, columns)], converged = part, converged and solved
         return coefficients, converged
 
-    def _weights(self, rows: np.ndarray, targets: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def _weights(self, train: Labels, targets: np.ndarray, strengths: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         if self.cheap:
-            coefficients, converged = self._dual(rows, targets, strengths)
-            kernel, bias = self.design.weights(rows, coefficients)
+            coefficients, converged = self._dual(train, targets, strengths)
+            kernel, bias = self.design.weights(train.rows, coefficients)
         else:
             kernel, bias = np.zeros((self.design.width, len(strengths)), np.float32), np.zeros_like(targets[0])
             converged = True
             with progress("Solving", None) as advance:
                 for known, columns, strength in _problems(targets, strengths):
-                    wanted = targets[np.ix_(known, columns)]
+                    rows, wanted, slack = train.rows[known], targets[np.ix_(known, columns)], _slack(train)[known]
                     kernel[:, columns], bias[columns], solved = dual.solve_streamed(
-                        self.head.solver(), self.design, rows[known], wanted, strength, on_block=advance
+                        self.head.solver(), self.design, rows, wanted, strength, slack=slack, on_block=advance
                     )
                     converged = converged and solved
         if not converged:
@@ -81,7 +87,7 @@ class LinearLearner(Learner):
         targets, (strengths, trusts, smoothing) = self.head.targets(train), self.head.by_output(choices)
         if self.prior:
             targets = targets - trusts[None] * self.prior.outputs[train.rows]
-        kernel, bias = self._weights(train.rows, targets, np.broadcast_to(strengths, targets.shape[1]))
+        kernel, bias = self._weights(train, targets, np.broadcast_to(strengths, targets.shape[1]))
         if self.prior:
             kernel[-self.prior.head.inputs :] += trusts[None] * np.asarray(self.prior.head.kernel[...])
             bias += trusts * np.asarray(self.prior.head.bias[...])
@@ -95,8 +101,8 @@ class LinearLearner(Learner):
             targets = np.column_stack([targets, self.prior.outputs[train.rows] + 0 * targets])
         strengths = np.full(targets.shape[1], strength)
         if self.cheap:
-            outputs = self.gram[query_rows][:, train.rows] @ self._dual(train.rows, targets, strengths)[0]
+            outputs = self.gram[query_rows][:, train.rows] @ self._dual(train, targets, strengths)[0]
         else:
-            outputs = self.design.outputs(query_rows, *self._weights(train.rows, targets, strengths))
+            outputs = self.design.outputs(query_rows, *self._weights(train, targets, strengths))
         own, explained = outputs[:, :count], outputs[:, count:]
         return own, np.zeros_like(own) if self.prior is None else self.prior.outputs[query_rows] - explained

@@ -40,7 +40,7 @@ def learn(
     )
     expected_axis_deg = offset_deg + (start[0].method.training.axis_deg if start else 0.0)
     chosen = selection.select(copies, folds, prior, expected_axis_deg, jax.random.key(seed))
-    train = copies.labels(chosen.axis_deg)
+    train = dataclasses.replace(copies, augmented_weight=chosen.search.copies.augmented_weight).labels(chosen.axis_deg)
     params = jax.device_put(chosen.learner.fit(train, chosen.choices))
     tried, plain, memory, gaps = trials.gather(chosen)
     calibrated, answers_deg = calibration.calibrate(method.head, tried)

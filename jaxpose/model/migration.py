@@ -17,6 +17,9 @@ def from_format_1(arrays: Tree, info: Tree) -> None:
     # Format 1 gave the mirror axis times the symmetry.
     settings["axis_deg"] /= settings["symmetry"]
     sharpness, slope, intercept = (arrays["calibration"][name] for name in ("sharpness", "slope", "intercept"))
+    if info["method"] == "vit":
+        # Its head was fitted to features that had not been rounded to bytes.
+        settings["int8"] = False
     if info["method"] == "vit" and settings["tuned_blocks"]:
         from jaxpose.methods.tuning import unit
 

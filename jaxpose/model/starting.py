@@ -15,7 +15,7 @@ from jaxpose.runtime import weights
 
 DEFAULT = "any"
 # A start leaves less to learn, so fewer copies and cells serve, and its tuned network bears harder copies.
-DEFAULTS = {"cells": 6, "max_views": 4300, "cut_off": 0.15, "harsh": 0.1}
+DEFAULTS = {"cells": 6, "max_views": 3000, "cut_off": 0.15, "harsh": 0.1}
 
 
 def builds_on(method: Method) -> bool:
@@ -64,5 +64,5 @@ def inherited_settings(start: Model, method: Method, given: Settings) -> dict[st
     for key in fixed.keys() & given.keys() - {"backbone"}:
         if str(given[key]).lower() != str(fixed[key]).lower():
             raise InputError(f"The model to start from has {key}={fixed[key]}. Leave that out, or say `from_=none`.")
-    framing = {key: own[key] for key in ("patches", "aspect", "keep_shape", "context")}
+    framing = {key: own[key] for key in ("patches", "merge", "aspect", "keep_shape", "context")}
     return {**({} if method.training.chosen_by else DEFAULTS), **framing, **given, **fixed}

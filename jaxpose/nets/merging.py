@@ -37,9 +37,8 @@ def _destinations(keys: Float[Array, "n d"], merged: int) -> Int[Array, " n"]:
     likeness = product(units[1::2], units[::2].T, keys.dtype)
     (movable, staying), best = likeness.shape, likeness.max(axis=1)
     # Counting ranks is as quick as sorting so few, and exports anywhere.
-    rank = jnp.sum(
-        jnp.where(np.tri(movable, k=-1, dtype=bool), best[None] <= best[:, None], best[None] < best[:, None]), 1
-    )
+    earlier = np.tri(movable, k=-1, dtype=bool)
+    rank = jnp.sum((best[None] < best[:, None]) | (earlier & (best[None] == best[:, None])), axis=1)
     moved = jnp.where(rank < movable - merged, staying + rank, likeness.argmax(axis=1))
     return jnp.concatenate([jnp.arange(staying), moved])[np.argsort(np.r_[0 : len(keys) : 2, 1 : len(keys) : 2])]
 

@@ -15,10 +15,12 @@ class Labels(NamedTuple):
     # Copies with one number show one object, augmented alike: a mirrored copy of a car is another sequence.
     # It is -1 where the data name no instance.
     sequence: np.ndarray
+    # How much each counts in a linear head's fit, up to 1. None is 1 for all.
+    weight: np.ndarray | None = None
 
     @property
     def azimuth_deg(self) -> np.ndarray:
         return self.angles_deg[:, 0]
 
     def select(self, which: np.ndarray | slice) -> "Labels":
-        return Labels(*(column[which] for column in self))
+        return self._make(column if column is None else column[which] for column in self)

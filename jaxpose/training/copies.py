@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -12,7 +13,7 @@ from jaxtyping import PyTree
 
 from jaxpose.data import box_rules, crops, images
 from jaxpose.geometry.circle import Circle
-from jaxpose.methods.parts import Data, FeatureRows, Method, Params, Stored
+from jaxpose.methods.parts import Data, FeatureRows, Method, Params, Stored, Training
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.records.labels import Labels
@@ -53,6 +54,8 @@ class Copies:
     rows: Computed
     # The summaries of pictures of nothing.
     strangers: np.ndarray
+    # How much an augmented copy counts beside a plain one.
+    augmented_weight: float = 1.0
 
     def truth(self, axis_deg: float = 0.0) -> Labels:
         """The label of every copy, for an object that looks symmetric from `axis_deg`."""
@@ -63,7 +66,8 @@ class Copies:
         angles = np.stack([azimuth, elevation, (roll + rows.roll_deg) * np.where(rows.mirrored, -1, 1)], axis=1)
         instance = np.unique([sample.instance or "" for sample in self.samples], return_inverse=True)[1][rows.sample]
         sequence = np.where(unnamed, -1, (instance * (rows.copy.max() + 1) + rows.copy) * 2 + rows.mirrored)
-        return Labels(np.arange(len(rows.sample)), angles, spread, sequence)
+        weight = np.where(rows.copy > PLAIN, self.augmented_weight, 1).astype(np.float32)
+        return Labels(np.arange(len(rows.sample)), angles, spread, sequence, weight)
 
     def labels(self, axis_deg: float | None = None) -> Labels:
         """The copies to train on: the unmirrored ones, and with an axis of symmetry the mirrored ones too."""
@@ -82,9 +86,24 @@ def adapt(method: Method, samples: Sequence[Sample]) -> Method:
     """Settle what the method leaves to the data."""
     boxes = np.array([s.box or (0, 0, *images.size(s.image)) for s in samples[:: 1 + len(samples) // 500]])
     aspect = float(np.median((boxes[:, 2] - boxes[:, 0]) / (boxes[:, 3] - boxes[:, 1]).clip(1e-6)))
-    training, sides = method.training, 1 if method.training.mirror == "off" else 2
-    copies = min(training.copies, max(0, (training.max_views - DEGRADED_COPIES) // (sides * len(samples)) - 1))
-    return method.replace(copies=copies).adapt(Data(aspect, len({sample.instance for sample in samples} - {None})))
+    return method.adapt(Data(aspect, len({sample.instance for sample in samples} - {None})))
+
+
+def _kinds(training: Training, order: np.ndarray) -> list[list[Kind]]:
+    """For each sample, the copies to make. Where there is no room for all, those first in `order` get more."""
+    sides = (False,) if training.mirror == "off" else (False, True)
+    kinds: list[list[Kind]] = [[(PLAIN, mirrored) for mirrored in sides] for _ in order]
+    extra = (
+        (index, (copy, sides[(turn + place) % len(sides)]))
+        for copy in range(1, training.copies + 1)
+        for turn in range(len(sides))
+        for place, index in enumerate(order)
+    )
+    for index, kind in itertools.islice(extra, max(0, training.max_views - DEGRADED_COPIES - len(sides) * len(order))):
+        kinds[index].append(kind)
+    for index in np.tile(order, 3)[:DEGRADED_COPIES]:
+        kinds[index].append((DEGRADED, False))
+    return [sorted(own, key=lambda kind: (kind[0] == DEGRADED, kind)) for own in kinds]
 
 
 def _inputs(
@@ -177,9 +196,6 @@ def extract(
         return batching.stack([inputs for _, picture in drawn for inputs in picture])
 
     params = start[0]._replace(encoder=method.training.fit_encoder(method, start[0], draw, jax.random.key(seed)))
-    sides = (False,) if method.training.mirror == "off" else (False, True)
-    usual = [(copy, mirrored) for copy in range(method.training.copies + 1) for mirrored in sides]
-    degraded = np.bincount(np.tile(order, 3)[:DEGRADED_COPIES], minlength=len(samples))
-    rows = compute(method, params, samples, [usual + [(DEGRADED, False)] * count for count in degraded], seed)
+    rows = compute(method, params, samples, _kinds(method.training, order), seed)
     nothing = compute(method, params, [Sample(pixels) for pixels in strangers(random)]).summary
     return Copies(method, params, start[1], samples, rows, nothing)

@@ -1,7 +1,8 @@
 """Cross-validation, once for all methods: the mirror axis, the regularisation, and the trust in a prior."""
 
+import dataclasses
 import functools
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,10 @@ CAUTION = 1.5
 FEW_SAMPLES = 30
 # By what share the held-out loss may rise for the sake of the prior, if no azimuth had labels.
 UNLABELLED_PRICE = 0.4
+# How much the held-out augmented copies count, all together, beside the plain ones.
+AUGMENTED_WEIGHT = 0.2
+# Where boxes and pictures are all alike, as with many faces, augmented copies teach best if each counts this little.
+FAINT_WEIGHT = 0.05
 
 
 class HeldOut(NamedTuple):
@@ -87,6 +92,7 @@ class Search:
         # A prior leaves less to learn, and more noise.
         usual = min(len(learner.strengths) // 2 + bool(prior), len(learner.strengths) - 1)
         self.usual = Choice(learner.strengths[usual], self.trusts[0])
+        self.caution = CAUTION * min(1, (FEW_SAMPLES / len(copies.samples)) ** 2)
         self.trial, self.losses = functools.cache(self._trial), functools.cache(self._losses)
         self.scores = functools.lru_cache(3)(self._scores)
 
@@ -117,10 +123,12 @@ class Search:
         error = circle.distance(answers, labels.angles_deg[:, angle], symmetry=self.head.axes[angle].symmetry)
         counted = ~rows.mirrored[labels.rows] & (rows.copy[labels.rows] != DEGRADED) & ~np.isnan(error)
         error = (error - (angle == 0) * labels.spread_deg).clip(0)
-        return np.sqrt(error[counted]), self.group[labels.rows[counted]]
+        plain = rows.copy[labels.rows[counted]] == PLAIN
+        weight = np.where(plain, 1, AUGMENTED_WEIGHT * plain.sum() / max((~plain).sum(), 1))
+        return np.sqrt(error[counted]) * weight, self.group[labels.rows[counted]]
 
     def _best(self, axis_deg: float | None, angle: int, choices: Iterable[Choice]) -> Choice:
-        return min(choices, key=lambda choice: self.losses(axis_deg, angle, choice)[0].mean())
+        return min(choices, key=lambda choice: self.losses(axis_deg, angle, choice)[0].sum())
 
     def _trusting(self, axis_deg: float | None, angle: int, strength: float) -> Choice:
         return self._best(axis_deg, angle, (Choice(strength, trust) for trust in self.trusts))
@@ -130,9 +138,10 @@ class Search:
     ) -> Choice:
         """The first of the plainer choices that the best does not clearly beat, by more than a share of its loss."""
         losses, group = self.losses(axis_deg, angle, best)
-        caution = CAUTION * min(1, (FEW_SAMPLES / len(self.copies.samples)) ** 2)
         gains = ((choice, *_gain(self.losses(axis_deg, angle, choice)[0], losses, group)) for choice in plainer)
-        return next((choice for choice, gain, noise in gains if gain <= caution * noise + price * losses.mean()), best)
+        return next(
+            (choice for choice, gain, noise in gains if gain <= self.caution * noise + price * losses.mean()), best
+        )
 
     def choose(self, axis_deg: float | None, angle: int) -> Choice:
         strengths, where = self.learner.strengths, (axis_deg, angle)
@@ -154,6 +163,17 @@ class Search:
             best = self._plainest(*where, best, (best._replace(strength=strength) for strength in on_the_way))
         blurred = self._best(*where, (best._replace(blur_deg=width) for width in BLURS_DEG))
         return self._plainest(*where, blurred, [best])
+
+    def beats(self, other: "Search", axis_deg: float | None) -> bool:
+        """Whether it clearly has the lower loss over all angles, at the usual strength."""
+
+        def losses(search: Search) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+            for angle in range(len(self.head.axes)):
+                yield search.losses(axis_deg, angle, search._trusting(axis_deg, angle, self.usual.strength))
+
+        (own, group), (theirs, _) = (map(np.concatenate, zip(*losses(one), strict=True)) for one in (self, other))
+        gain, noise = _gain(theirs, own, group)
+        return gain > max(self.caution, 1) * noise
 
     def axis(self, expected_deg: float) -> float | None:
         """The mirror axis, if mirrored copies do no harm."""
@@ -203,6 +223,9 @@ def select(copies: Copies, folds: Folds, prior: Prior | None, expected_axis_deg:
         axis_deg = training.axis_deg if training.mirror == "on" else None
         if training.mirror == "auto":
             axis_deg = search.axis(expected_axis_deg)
+        if learner.cheap and (copies.rows.copy > PLAIN).any():
+            faint = Search(dataclasses.replace(copies, augmented_weight=FAINT_WEIGHT), learner, folds, prior)
+            search = faint if faint.beats(search, axis_deg) else search
         choices = []
         for angle in range(len(method.head.axes)):
             advance(1)

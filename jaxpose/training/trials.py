@@ -14,13 +14,13 @@ from jaxpose.records.labels import Labels
 from jaxpose.training import coverage
 from jaxpose.training.calibration import Trials, each
 from jaxpose.training.copies import DEGRADED, PLAIN
-from jaxpose.training.selection import HeldOut, Selection, combine, cross_validate
+from jaxpose.training.selection import AUGMENTED_WEIGHT, HeldOut, Selection, combine, cross_validate
 
 REMEMBERED = 256
 # At most so many of each kind, but for the plain crops.
 TRIALS = 600
-# How much each kind counts beside the plain crops.
-AUGMENTED_WEIGHT, DEGRADED_WEIGHT = 0.2, 0.1
+# How much the degraded copies count, all together, beside the plain crops.
+DEGRADED_WEIGHT = 0.1
 # A crop is unknown once it lies beyond the held-out ones, and this share of the way to pictures of nothing.
 STRANGE_SHARE = 0.85
 
