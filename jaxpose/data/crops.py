@@ -99,5 +99,17 @@ def cut(picture: Picture, box: Box, framer: Framer) -> np.ndarray:
     after = np.clip(np.round((stop - limit) / (stop - start) * size), 0, size - 1 - before).astype(int)
     inside = resize(picture.pixels[first[1] : last[1], first[0] : last[0]], tuple((size - before - after).tolist()))
     bar = (framing[:2] - size) // 2
-    before, after = before + bar, after + bar
+    return _bordered(inside, before + bar, after + bar)
+
+
+def _bordered(inside: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.ndarray:
     return cv2.copyMakeBorder(inside, before[1], after[1], before[0], after[0], cv2.BORDER_CONSTANT, value=OUTSIDE)
+
+
+def quarter_turned(crop: np.ndarray, box: Box, framing: Framing, quarters: int) -> np.ndarray:
+    """From a box's crop, the one that it has once the picture is turned counterclockwise by some quarters."""
+    sides = box[2] - box[0], box[3] - box[1]
+    old, new = framing.inner(*sides), framing.inner(*(sides[::-1] if quarters % 2 else sides))
+    (left, top), bar = ((np.array(framing[:2]) - size) // 2 for size in (old, new))
+    inside = np.rot90(crop[top : top + old[1], left : left + old[0]], quarters)
+    return _bordered(resize(np.ascontiguousarray(inside), new), bar, bar)

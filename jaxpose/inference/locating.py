@@ -100,7 +100,7 @@ class Locator:
         boxes, sight = [row.box for row in rows if row.status == "ok"], None
         if shot.time_s is not None:
             sight = Sight(looks.Scene.of(picture), [looks.colours(picture, box) for box in boxes])
-        return Shot(rows, shot.time_s, sight), [self.predictor.prepare(picture, box) for box in boxes]
+        return Shot(rows, shot.time_s, sight), [self.predictor.crop(picture, box) for box in boxes]
 
     def locate(self, samples: Iterable[Sample]) -> Iterator[Job]:
         """Each picture's job, in order. Threads decode, and the detector takes pictures in batches."""

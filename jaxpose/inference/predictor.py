@@ -13,6 +13,7 @@ from jaxpose.data import crops
 from jaxpose.geometry.framing import Framing
 from jaxpose.inference import answers
 from jaxpose.inference.answers import Answer, Calibration
+from jaxpose.inference.righting import Crop, righted
 from jaxpose.methods.parts import Method, Params
 from jaxpose.records.samples import Box
 from jaxpose.runtime import batching, devices
@@ -49,18 +50,22 @@ class Predictor:
     def framing(self, box_width: float, box_height: float) -> Framing:
         return self.method.encoder.framing(box_width, box_height)
 
-    def prepare(self, picture: crops.Picture, box: Box) -> PyTree:
+    def crop(self, picture: crops.Picture, box: Box) -> Crop:
         """Host work, which any thread may do."""
-        return self.method.encoder.prepare(crops.cut(picture, box, self.framing))
+        return Crop(self.method.encoder.prepare(crops.cut(picture, box, self.framing)), box)
+
+    def _turned(self, crop: Crop, quarters: int) -> np.ndarray:
+        # Only methods whose inputs are the crop's pixels learn a roll.
+        return crops.quarter_turned(crop.inputs, crop.box, self.framing(1, 1), quarters)
 
     @functools.cached_property
     def _compiled(self) -> Callable[[PyTree], Answer]:
         settled = self.method.encoder.settle(self.params)
         return devices.bind(_answer_batch, self.method, shared=(settled, self.calibration))
 
-    def answer(self, jobs: Iterable[tuple[Job, Sequence[PyTree]]]) -> Iterator[tuple[Job, list[dict[str, Any]]]]:
-        """For each job's prepared inputs, in order, the fields of a `Row`."""
-        for job, outputs in batching.in_batches(
-            self._compiled, jobs, batching.batch_sizes(heavy=self.method.encoder.heavy)
-        ):
-            yield job, [fields(output) for output in outputs]
+    def answer(self, jobs: Iterable[tuple[Job, Sequence[Crop]]]) -> Iterator[tuple[Job, list[dict[str, Any]]]]:
+        """For each job's crops, in order, the fields of a `Row`."""
+        sizes = batching.batch_sizes(heavy=self.method.encoder.heavy)
+        look = functools.partial(batching.in_batches, self._compiled, sizes=sizes)
+        for job, found in righted(look, self._turned, jobs):
+            yield job, [fields(answer) for answer in found]

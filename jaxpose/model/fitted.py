@@ -164,7 +164,7 @@ class Model:
         )
         picture = open_picture()
         box_rules.check(sample.box or picture.whole, (picture.width, picture.height))
-        return self.predictor.prepare(picture, sample.box or picture.whole)
+        return self.predictor.crop(picture, sample.box or picture.whole).inputs
 
     def _read(self, params: Params, inputs: PyTree) -> Evidence:
         if isinstance(inputs, Keypoints):

@@ -64,5 +64,6 @@ def inherited_settings(start: Model, method: Method, given: Settings) -> dict[st
     for key in fixed.keys() & given.keys() - {"backbone"}:
         if str(given[key]).lower() != str(fixed[key]).lower():
             raise InputError(f"The model to start from has {key}={fixed[key]}. Leave that out, or say `from_=none`.")
-    framing = {key: own[key] for key in ("patches", "merge", "aspect", "keep_shape", "context")}
+    framing = {key: own[key] for key in ("patches", "aspect", "keep_shape", "context")}
+    framing["merge"] = method.settings["merge"] or own["merge"]
     return {**({} if method.training.chosen_by else DEFAULTS), **framing, **given, **fixed}

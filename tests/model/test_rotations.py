@@ -44,6 +44,14 @@ def test_turning_a_picture_changes_only_the_roll_and_mirroring_negates_azimuth_a
         assert np.median(rotations.distance(changed.rotation, rotations.from_angles(*expected))) < 10
 
 
+@pytest.mark.parametrize("quarters", [1, 2, 3])
+def test_a_picture_on_its_side_keeps_its_azimuth_and_elevation(model, quarters):
+    for one in (model, jaxpose.load("any")):
+        plain, turned = (one.predict([np.rot90(picture, k) for picture in PICTURES]) for k in (0, quarters))
+        expected = rotations.from_angles(plain.azimuth, plain.elevation, plain.roll + 90 * quarters)
+        assert np.quantile(rotations.distance(turned.rotation, expected), 0.75) < 5
+
+
 def test_the_rotations_density_peaks_at_the_answer_and_is_differentiable(model, assert_gradient):
     result, pixels = model.predict(PICTURES[3]), jnp.asarray(model.prepare(PICTURES[3]), float)
     best = np.array([result.azimuth[0], result.elevation[0], result.roll[0]])
