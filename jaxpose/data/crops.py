@@ -108,7 +108,7 @@ def _bordered(inside: np.ndarray, before: np.ndarray, after: np.ndarray) -> np.n
 
 def quarter_turned(crop: np.ndarray, box: Box, framing: Framing, quarters: int) -> np.ndarray:
     """From a box's crop, the one that it has once the picture is turned counterclockwise by some quarters."""
-    sides = box[2] - box[0], box[3] - box[1]
+    sides = np.subtract(box[2:], box[:2], dtype=float)
     old, new = framing.inner(*sides), framing.inner(*(sides[::-1] if quarters % 2 else sides))
     (left, top), bar = ((np.array(framing[:2]) - size) // 2 for size in (old, new))
     inside = np.rot90(crop[top : top + old[1], left : left + old[0]], quarters)
