@@ -32,7 +32,7 @@ UNLABELLED_PRICE = 0.4
 # How much the held-out augmented copies count, all together, beside the plain ones.
 AUGMENTED_WEIGHT = 0.2
 # Where boxes and pictures are all alike, as with many faces, augmented copies teach best if each counts this little.
-FAINT_WEIGHT = 0.05
+FAINT_WEIGHT = 0.1
 
 
 class HeldOut(NamedTuple):
@@ -82,6 +82,11 @@ def _descend(loss: Callable[[int], float], start: int, count: int) -> int:
     return start
 
 
+def usual_strength(learner: Learner, prior: Prior | None) -> float:
+    """The middle candidate, or the next one up with a prior, which leaves less to learn and more noise."""
+    return learner.strengths[min(len(learner.strengths) // 2 + bool(prior), len(learner.strengths) - 1)]
+
+
 class Search:
     """The trials of one learner on one set of folds. Each is run once, however often it is asked for."""
 
@@ -89,9 +94,7 @@ class Search:
         self.copies, self.learner, self.head, self.truth = copies, learner, copies.method.head, copies.truth()
         self.fold, self.group = folds.of_sample[copies.rows.sample], folds.group[copies.rows.sample]
         self.prior, self.trusts = prior, TRUSTS if prior else TRUSTS[-1:]
-        # A prior leaves less to learn, and more noise.
-        usual = min(len(learner.strengths) // 2 + bool(prior), len(learner.strengths) - 1)
-        self.usual = Choice(learner.strengths[usual], self.trusts[0])
+        self.usual = Choice(usual_strength(learner, prior), self.trusts[0])
         self.caution = CAUTION * min(1, (FEW_SAMPLES / len(copies.samples)) ** 2)
         self.trial, self.losses = functools.cache(self._trial), functools.cache(self._losses)
         self.scores = functools.lru_cache(3)(self._scores)

@@ -87,7 +87,7 @@ def test_settings_are_read_from_text():
         ({"bins": "8.5"}, "valid integer"),
         ({"context": "nan"}, "finite number"),
         ({"bins": 1}, "equal to 2"),
-        ({"preset": "fast"}, "accurate"),
+        ({"preset": "swift"}, "accurate"),
         ({"detect": True}, "`category=NAME`"),
     ],
 )

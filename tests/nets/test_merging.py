@@ -13,12 +13,11 @@ def merge(tiny_backbone):
     return jax.jit(lambda tokens, share, number=2: merging.before(number, block, tokens, share), static_argnums=(1, 2))
 
 
-VALUES = np.random.default_rng(0).normal(size=(21, 32)).astype(np.float32)
+VALUES = jax.random.normal(jax.random.key(0), (21, 32))
 
 
 def test_equal_tokens_merge_and_nothing_is_lost(merge):
-    values = VALUES.copy()
-    values[[2, 8, 12, 20]] = values[[5, 5, 1, 19]]
+    values = VALUES.at[np.array([2, 8, 12, 20])].set(VALUES[np.array([5, 5, 1, 19])])
     merged = merge(Tokens.of(values), 0.2)
     assert len(merged.values) == 17
     np.testing.assert_allclose(merged.spread(), values, atol=1e-6)
@@ -32,7 +31,7 @@ def test_a_token_stays_the_mean_of_its_patches(merge):
 
 
 def test_ties_leave_no_token_empty(merge):
-    assert np.isfinite(merge(Tokens.of(np.ones_like(VALUES)), 0.3).values).all()
+    assert np.isfinite(merge(Tokens.of(0 * VALUES + 1), 0.3).values).all()
 
 
 def test_other_blocks_take_every_token(merge):
