@@ -1,18 +1,26 @@
 """Time ours and its peers in turn, in one run, on the same inputs and cores.
 
 A benchmark module has `cases(data: Path | None) -> Iterator[Case]`, and is listed in `__main__.py`. Without
-`data`, it makes its inputs. Each case must check that the outputs agree.
+`data`, it makes its inputs. It may also take `keep` and `released`. Each case must check that the outputs agree.
 """
 
+import os
 import statistics
+import subprocess
+import sys
 import threading
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import psutil
+
+ROOT = Path(__file__).parents[2]
+# A peer that takes this long has no warm-up worth another run.
+SLOW_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -25,6 +33,25 @@ class Case:
     repeats: int = 5
     # A peer that is timed on a part of the work has its time multiplied by this. Its name must say so.
     scales: Mapping[str, float] = field(default_factory=dict)
+
+
+def environment(root: Path = ROOT) -> dict[str, str]:
+    """That of a user who has installed the checkout at `root`, and so has its bytecode and jaxpose's own caches."""
+    unusual = ("PYTHONDONTWRITEBYTECODE", "JAX_COMPILATION_CACHE", "JAX_PERSISTENT_CACHE")
+    usual = {name: value for name, value in os.environ.items() if not name.startswith(unusual)}
+    return usual | {"PYTHONPATH": os.pathsep.join([str(root), *filter(None, [os.environ.get("PYTHONPATH")])])}
+
+
+def process(module: str | Path, *arguments: str | Path, root: Path = ROOT, **variables: str) -> Callable[[], str]:
+    """A call that runs a module in a new Python, and gives what it printed."""
+
+    def run() -> str:
+        command, given = [sys.executable, "-m", module, *arguments], environment(root) | variables
+        done = subprocess.run(command, cwd=root, env=given, capture_output=True, text=True)
+        assert done.returncode == 0, done.stderr
+        return done.stdout
+
+    return run
 
 
 class Timing(NamedTuple):
@@ -66,15 +93,14 @@ HEADER = (
 
 
 def run(case: Case) -> list[str]:
-    """A table row for each peer. The first call, which compiles, gives the memory figure and is not timed."""
+    """A row for each peer. The first call compiles, and gives the memory figure. It is timed only if it is alone."""
     sides = {"ours": case.ours, **case.peers}
     first = {name: measure(function, watch_memory=True) for name, function in sides.items()}
-    # A side that takes this long has no warm-up worth another run.
-    slow = {name for name in case.peers if first[name].seconds > 30}
+    slow = {name for name in case.peers if first[name].seconds > SLOW_SECONDS}
     rounds = [
         {name: first[name].seconds if name in slow else measure(function).seconds for name, function in sides.items()}
         for _ in range(case.repeats)
-    ]
+    ] or [{name: timing.seconds for name, timing in first.items()}]
     median = {name: statistics.median(seconds[name] for seconds in rounds) for name in sides}
     median = {name: seconds * case.scales.get(name, 1.0) for name, seconds in median.items()}
     ours = first["ours"]

@@ -1,10 +1,10 @@
 """The PyTorch script that a user would write: transformers' DINOv2-small, and ridge regression onto bumps.
 
-python -m experiments.benchmarks.torch_peer HEAD.pt PICTURE
+python -m experiments.benchmarks.torch_peer HEAD.npz PICTURE
 """
 
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -12,6 +12,8 @@ import numpy as np
 import torch
 from PIL import Image
 from transformers import Dinov2Model
+
+from experiments.benchmarks import ridge
 
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BATCH = 128 if DEVICE == "cuda" else 16
@@ -46,26 +48,15 @@ class Ridge:
 
     def fit(self, pictures: Sequence[Path], azimuths: Sequence[float]) -> "Ridge":
         features = torch.cat([*self.features(pictures), *self.features(pictures, mirrored=True)])
-        mean = features.mean(0)
-        features = torch.nn.functional.normalize(features - mean)
-        angles = torch.tensor([*azimuths, *(-azimuth for azimuth in azimuths)], device=DEVICE)
-        # A Fourier basis holds the bumps in 32 columns, where a column a degree would slow the peer down.
-        orders = torch.arange(1, 17, device=DEVICE)
-        phases = [torch.deg2rad(x[:, None] * orders) for x in (angles, torch.arange(360.0, device=DEVICE))]
-        labels, grid = (torch.cat([x.cos(), x.sin()], 1) * torch.exp(-((orders * 0.13) ** 2)).repeat(2) for x in phases)
-        dual = torch.linalg.solve(features @ features.T + 0.1 * torch.eye(len(features), device=DEVICE), labels)
-        self.head = {"mean": mean, "kernel": features.T @ dual, "grid": grid}
+        return self.use(ridge.fit(features.cpu().numpy(), azimuths, list(map(str, pictures))))
+
+    def use(self, head: Mapping[str, np.ndarray]) -> "Ridge":
+        self.head = {name.removeprefix("/"): torch.from_numpy(array).to(DEVICE) for name, array in head.items()}
         return self
 
     def predict(self, pictures: Sequence[Path | Image.Image]) -> np.ndarray:
-        head = self.head
-        best = [
-            ((batch - head["mean"]) @ head["kernel"] @ head["grid"].T).argmax(1) for batch in self.features(pictures)
-        ]
-        return torch.cat(best).cpu().numpy()
+        return torch.cat([ridge.predict(self.head, batch) for batch in self.features(pictures)]).cpu().numpy()
 
 
 if __name__ == "__main__":
-    peer = Ridge()
-    peer.head = torch.load(sys.argv[1])
-    print(peer.predict([Path(sys.argv[2])])[0])
+    print(Ridge().use(np.load(sys.argv[1])).predict([Path(sys.argv[2])])[0])
