@@ -54,6 +54,10 @@ def _add_weighted(total: Array, features: Array, mean: Array, dual: Array) -> Ar
     return total + jnp.dot(dual.T, _centred(features, mean), precision="highest")
 
 
+def _zeros(*shape: int) -> Array:
+    return devices.replicate(np.zeros(shape, np.float32))
+
+
 def _cuts(length: int, size: int) -> list[slice]:
     return [slice(start, min(start + size, length)) for start in range(0, length, size)]
 
@@ -94,15 +98,15 @@ class Design:
         # Only the tiles on and below the diagonal are computed, so a few small ones save more than one large one.
         height = devices.round_up(_even_share(len(rows), int(np.clip(len(rows) // 3, 256, TILE_ROWS))), 16)
         dtype = fast_dtype() if self.width >= WIDE else "float32"
-        chunks, zero = _cuts(len(rows), height), devices.replicate(np.zeros((height, height), np.float32))
-        sums = {(down, across): zero for down in range(len(chunks)) for across in range(down + 1)}
+        chunks, add_inner = _cuts(len(rows), height), devices.spread(_add_inner, donated=(0,))
+        sums = {(down, across): _zeros(height, height) for down in range(len(chunks)) for across in range(down + 1)}
         for slab, mean in zip(self.slabs, self._means, strict=True):
             tiles = [
                 devices.spread(_operands, 1)(dtype, self._load(rows[chunk], slab, height), mean) for chunk in chunks
             ]
             # Waiting here lets reading overlap the products, yet run no more than one slab ahead.
             for down, across in jax.block_until_ready(sums):
-                sums[down, across] = devices.spread(_add_inner)(sums[down, across], tiles[down][0], tiles[across][1])
+                sums[down, across] = add_inner(sums[down, across], tiles[down][0], tiles[across][1])
         gram = np.empty((len(rows), len(rows)), np.float32)
         for (down, across), total in sums.items():
             part = gram[chunks[down], chunks[across]]
@@ -114,11 +118,11 @@ class Design:
         """The kernel and bias, for raw features, that dual coefficients stand for."""
         chunks, outputs = _cuts(len(rows), self.tile[0]), dual.shape[1]
         parts = devices.split([_padded(dual[chunk] / self.variance, self.tile[0], outputs) for chunk in chunks])
-        zero, totals = devices.replicate(np.zeros((outputs, self.tile[1]), np.float32)), list[Array]()
+        add_weighted, totals = devices.spread(_add_weighted, donated=(0,)), list[Array]()
         for slab, mean in zip(self.slabs, self._means, strict=True):
-            total = zero
+            total = _zeros(outputs, self.tile[1])
             for chunk, part in zip(chunks, parts, strict=True):
-                total = devices.spread(_add_weighted)(total, self._load(rows[chunk], slab), mean, part)
+                total = add_weighted(total, self._load(rows[chunk], slab), mean, part)
             jax.block_until_ready(totals[-1:])
             totals.append(total)
         kernel = np.ascontiguousarray(np.concatenate(jax.device_get(totals), axis=1).T[: self.width])

@@ -7,7 +7,7 @@ float32, which is both more exact and, on a CPU, twice as fast as a bfloat16 res
 import functools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from typing import Any
+from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
@@ -51,7 +51,32 @@ def over_heads(head: Callable[[Any], Any], operands: tuple[Array, ...], dtype: A
 
 def attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: bool) -> Array:
     """All three have the shape (tokens, heads, width)."""
+    kernel = None if causal else fused_kernel(dtype, query.shape[-1])
+    return (
+        _fused_attention(kernel, dtype, query, key, value) if kernel else _attention(dtype, causal, query, key, value)
+    )
 
+
+def fused_kernel(dtype: Any, width: int) -> Literal["cudnn", "xla"] | None:
+    """cuDNN's never stores the weights. It needs half precision, an Ampere GPU or a later one, and such a width."""
+    on_cuda = "cuda" in jax.local_devices()[0].client.platform_version
+    fits = dtype == jnp.bfloat16 and width <= 128 and width % 8 == 0
+    return "cudnn" if on_cuda and fits and fast_dtype() == "bfloat16" else None
+
+
+@functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
+def _fused_attention(kernel: Literal["cudnn", "xla"], dtype: Any, query: Array, key: Array, value: Array) -> Array:
+    query, key, value = (x.astype(dtype) for x in (query, key, value))
+    return jax.nn.dot_product_attention(query, key, value, implementation=kernel).astype(jnp.float32)
+
+
+@_fused_attention.defjvp
+def _plain_slope(kernel: str, dtype: Any, primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Any, Any]:
+    """cuDNN's kernel has no forward-mode derivative, so whatever is differentiated takes the plain way."""
+    return jax.jvp(functools.partial(_attention, dtype, False), primals, tangents)
+
+
+def _attention(dtype: Any, causal: bool, query: Array, key: Array, value: Array) -> Array:
     def head(operands: tuple[Array, Array, Array]) -> Array:
         query, key, value = operands
         logits = product(query, key, dtype)

@@ -28,14 +28,14 @@ def batch_sizes(*, heavy: bool = False) -> tuple[int, ...]:
     return tuple(size * jax.device_count() for size in per_device)
 
 
-def in_threads(function: Callable[[Item], Result], items: Iterable[Item]) -> Iterator[Result]:
-    """An ordered map that works a few items ahead of its reader."""
+def in_threads(function: Callable[[Item], Result], items: Iterable[Item], *, stride: int = 1) -> Iterator[Result]:
+    """An ordered map that works a few items ahead of its reader, or more if only one in `stride` takes any work."""
     workers = min(16, len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1)
     pending: deque[Future[Result]] = deque()
     with ThreadPoolExecutor(workers) as pool:
         for item in items:
             pending.append(pool.submit(function, item))
-            if len(pending) > 2 * workers:
+            if len(pending) > 2 * workers * stride:
                 yield pending.popleft().result()
         while pending:
             yield pending.popleft().result()
@@ -61,16 +61,19 @@ def in_batches(
     inputs: list[PyTree] = []
     running: deque[tuple[Future[PyTree], int]] = deque()
     outputs: deque[PyTree] = deque()
+    used: set[int] = set()
 
-    def compute(batch: list[PyTree]) -> PyTree:
-        size = next(size for size in sizes if size >= len(batch))
+    def compute(batch: list[PyTree], size: int) -> PyTree:
         result = function(devices.split(stack(batch + batch[-1:] * (size - len(batch)))))
         return jax.device_get(result) if jax.device_count() == 1 else result
 
-    def launch() -> None:
+    def launch(*, last: bool = False) -> None:
         batch = inputs[: sizes[-1]]
         del inputs[: len(batch)]
-        running.append((pool.submit(compute, batch), len(batch)))
+        fitting = [size for size in sizes if size >= len(batch)]
+        # To pad the last batch is quicker than to compile a program for it.
+        used.add(size := min((last and used.intersection(fitting)) or fitting))
+        running.append((pool.submit(compute, batch, size), len(batch)))
         # Programs that span devices must start in the same order on all of them.
         if jax.device_count() > 1:
             running[-1][0].result()
@@ -96,5 +99,5 @@ def in_batches(
                 launch()
             yield from collect(leave=0 if crowded else LANES)
         if inputs:
-            launch()
+            launch(last=True)
         yield from collect(leave=0)

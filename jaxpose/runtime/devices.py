@@ -72,10 +72,18 @@ def pad(tree: PyTree, length: int) -> PyTree:
 
 
 @functools.cache
-def spread(function: Callable[..., Any], static: int = 0) -> Callable[..., Any]:
-    """Jit a function of split and replicated arrays, after `static` hashable ones. Every host gets the result."""
-    options = _COMPILER_OPTIONS.get(jax.default_backend())
-    return jax.jit(function, static_argnums=tuple(range(static)), out_shardings=_sharding(), compiler_options=options)
+def spread(function: Callable[..., Any], static: int = 0, donated: tuple[int, ...] = ()) -> Callable[..., Any]:
+    """Jit a function of split and replicated arrays, after `static` hashable ones. Every host gets the result.
+
+    The result takes over the memory of the arguments at the positions `donated`, which must not be used again.
+    """
+    return jax.jit(
+        function,
+        static_argnums=tuple(range(static)),
+        donate_argnums=donated,
+        out_shardings=_sharding(),
+        compiler_options=_COMPILER_OPTIONS.get(jax.default_backend()),
+    )
 
 
 def bind(function: Callable[..., Any], *static: Hashable, shared: tuple[PyTree, ...]) -> Callable[[PyTree], PyTree]:
@@ -84,7 +92,9 @@ def bind(function: Callable[..., Any], *static: Hashable, shared: tuple[PyTree, 
     The shared arrays are placed and flattened once. The command line also keeps the trace for its later runs.
     """
     leaves, structure = jax.tree.flatten(replicate(shared))
-    run = _with_kept_trace if compiled.keeps_traces() and jax.device_count() == 1 else _with_leaves
+    # `jax.export` refuses cuDNN's attention.
+    is_kept = compiled.keeps_traces() and jax.device_count() == 1 and jax.default_backend() == "cpu"
+    run = _with_kept_trace if is_kept else _with_leaves
     return functools.partial(spread(run, 1), (function, static, structure), leaves)
 
 

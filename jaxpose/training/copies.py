@@ -18,7 +18,7 @@ from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.records.labels import Labels
 from jaxpose.records.samples import Sample
-from jaxpose.runtime import batching, devices
+from jaxpose.runtime import batching, devices, shares
 from jaxpose.runtime.progress import progress
 from jaxpose.training.augment import Odds, Transform, augmented, strangers
 from jaxpose.training.store import FeatureStore, Subset
@@ -134,7 +134,7 @@ def _inputs(
             yield first, job
             first += len(job[0])
 
-    return batching.in_threads(prepare, jobs())
+    return shares.in_shares(prepare, jobs())
 
 
 def check_pictures(samples: Sequence[Sample]) -> None:
@@ -152,7 +152,7 @@ def check_pictures(samples: Sequence[Sample]) -> None:
         return len(group)
 
     with progress("Checking pictures", len(samples)) as advance:
-        for count in batching.in_threads(check, crops.pictures(samples, lambda *_: 0.01)):
+        for count in shares.in_shares(check, crops.pictures(samples, lambda *_: 0.01)):
             advance(count)
 
 

@@ -7,7 +7,7 @@ from jaxpose.data import synthetic
 from jaxpose.detection import prompts
 from jaxpose.detection.owl import WEIGHTS as DETECTOR
 from jaxpose.methods.patches import load_dinov2
-from jaxpose.nets import adapters, dinov2, owlvit
+from jaxpose.nets import adapters, dinov2, owlvit, transformer
 from jaxpose.runtime import weights
 
 
@@ -81,3 +81,25 @@ def test_a_tuned_block_and_its_gradients_equal_those_of_the_merged_one(tiny_back
     np.testing.assert_allclose(slope, np.sum(expected[1][1] * x), rtol=1e-3)
     adapters.merged(net, {"0": adapter})
     np.testing.assert_array_equal(net.blocks[0].query.kernel[...], before)
+
+
+def test_fused_attention_has_the_plain_ones_values_and_derivatives(monkeypatch):
+    inputs = tuple(jax.random.normal(jax.random.key(0), (3, 2, 5, 2, 8)))
+    fused = jax.nn.dot_product_attention
+
+    def like_cudnn(*operands, implementation):
+        """XLA's kernel, but with no derivative of its own."""
+        return jax.lax.stop_gradient(fused(*operands, implementation=implementation))
+
+    def results():
+        mix = jax.vmap(lambda *operands: transformer.attention(*operands, jnp.bfloat16, causal=False))
+        gradient = jax.grad(lambda inputs: jnp.sum(mix(*inputs) ** 2))
+        return jax.jit(lambda inputs: (mix(*inputs), jax.jvp(mix, inputs, inputs[::-1])[1], *gradient(inputs)))(inputs)
+
+    monkeypatch.setattr(transformer, "fused_kernel", lambda dtype, width: None)
+    plain = results()
+    monkeypatch.setattr(transformer, "fused_kernel", lambda dtype, width: "xla")
+    monkeypatch.setattr(jax.nn, "dot_product_attention", like_cudnn)
+    ours = results()
+    assert not np.array_equal(ours[0], plain[0])
+    np.testing.assert_allclose(ours, plain, atol=0.03)

@@ -22,6 +22,13 @@ def test_jobs_get_their_own_outputs_in_order_from_few_shapes():
     assert shapes <= {2, 4}
 
 
+@pytest.mark.parametrize(("count", "expected"), [(1, [1]), (5, [4, 4])])
+def test_a_last_batch_gets_no_program_of_its_own(count, expected):
+    shapes = []
+    list(batching.in_batches(lambda batch: shapes.append(len(batch)) or batch, [(0, [np.float32(1)] * count)], (1, 4)))
+    assert shapes == expected
+
+
 def test_an_endless_stream_is_read_only_a_little_ahead_even_when_it_runs_dry():
     source = itertools.count()
     jobs = batching.in_threads(lambda job: (job, [np.float32(1)] * (job == 0)), source)
