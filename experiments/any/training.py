@@ -18,7 +18,7 @@ from jaxpose.geometry.framing import Framing
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.nets.merging import Tokens
 from jaxpose.nets.transformer import fast_dtype
-from jaxpose.runtime import weights
+from jaxpose.runtime import devices, weights
 
 BACKBONE = "facebook/dinov2-small"
 GRID = (11, 13)
@@ -49,11 +49,21 @@ STAGES = (
     Stage("without-buses", 1820, thin=True, withheld=("bus",)),
     Stage("thin", 2100, thin=True),
     Stage("whole", 2300),
-    Stage("merged", 4700, merges=(MERGE,)),
-    Stage("any", 5400, merges=(MERGE, 0.0)),
+    Stage("merged", 4400, merges=(MERGE,)),
+    Stage("any", 5000, merges=(MERGE, 0.0)),
 )
 # At these steps, the factor on the learning rates. Straight lines join them.
-PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, 2300: 0.05, 2350: 0.7, 3000: 0.7, STAGES[-1].last_step: 0.03}
+PACES = {
+    -1: 0.0,
+    30: 1.0,
+    500: 1.0,
+    2100: 0.15,
+    2300: 0.05,
+    2350: 0.7,
+    3000: 0.7,
+    3650: 0.52,
+    STAGES[-1].last_step: 0.03,
+}
 
 
 def backbone() -> Dinov2:
@@ -91,7 +101,7 @@ def train(data: Path, work: Path) -> Path:
     net, library, checkpoint = backbone(), Library(data), work / "checkpoint.pickle"
     halves = [_halves(net, library, stage) for stage in STAGES]
     state = pickle.loads(checkpoint.read_bytes()) if checkpoint.exists() else _first_state(net, halves[0])
-    state = jax.device_put(jax.device_get(state))
+    net, state = devices.replicate((net, jax.device_get(state)))
     for stage, half in zip(STAGES, halves, strict=True):
         losses = []
         for step in range(int(state.step), stage.last_step):

@@ -16,6 +16,7 @@ from jaxpose.geometry import rotations
 from jaxpose.nets import adapters
 from jaxpose.nets.dinov2 import Dinov2
 from jaxpose.nets.merging import Tokens
+from jaxpose.runtime import devices
 
 Grid = tuple[int, int]
 TUNED = range(6, 12)
@@ -69,7 +70,7 @@ def _optimiser() -> optax.GradientTransformation:
     return optax.chain(optax.clip_by_global_norm(10.0), both)
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@functools.partial(devices.spread, static=1)
 def trunk(merge: float, net: Dinov2, crops: Array) -> Tokens:
     """The input of the first tuned block."""
     frozen = functools.partial(net.advance, numbers=range(TUNED.start), merge=merge)
@@ -118,7 +119,7 @@ def _pairs(grid: Grid) -> tuple[np.ndarray, np.ndarray]:
     return snake.reshape(-1, 2), np.unique(snake, return_index=True)[1] // 2
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1, 2))
+@functools.partial(devices.spread, static=3)
 def step(
     grid: Grid, thin: bool, merge: float, net: Dinov2, state: State, tokens: Tokens, angles_deg: Array, pace: float
 ) -> tuple[State, Array]:
