@@ -2,8 +2,8 @@
 
 python -m experiments.ready_models DATA [any] [car] [face] --work DIR
 
-`any` trains for about 45 minutes of one core. It keeps checkpoints in DIR, and the same command resumes.
-`car` takes about an hour.
+`any` trains for about 80 minutes of one core. It keeps checkpoints in DIR, and the same command resumes.
+`car` takes about half an hour.
 """
 
 import argparse
@@ -99,9 +99,10 @@ def _for_research(model: jaxpose.Model, pictures: str) -> jaxpose.Model:
 
 def car(data: Path, work: Path) -> jaxpose.Model:
     # Neighbouring turntable frames add little, and would outweigh the street cars.
-    street = [sample for sample in _read(data, "pascal3d/car-train") if not sample.difficult]
+    street = read_labelled([data / "pascal3d/seven-train.csv"], category="car")
+    samples = street + _read(data, "epfl-cars/train")[::3]
     # Street cars need the larger network. A fit from `any` has a tenth fewer of them within 30 degrees.
-    model = jaxpose.fit(street + _read(data, "epfl-cars/train")[::3], category="car", preset="accurate", mirror="on")
+    model = jaxpose.fit(samples, category="car", preset="accurate", mirror="on", harsh=0.1, any_roll=0.1)
     return _for_research(model, "PASCAL3D+ and EPFL Multi-View Car")
 
 
@@ -110,7 +111,7 @@ def face(data: Path, work: Path) -> jaxpose.Model:
     wild, studio = _read(data, "faces/aflw3d-train"), _read(data, "faces/pointing04-train")
     samples = detected_samples(wild[::2], "face") + wild[1::2] + studio[::3]
     # The detector finds no backs of heads, so confidence need not allow for them.
-    model = jaxpose.fit(samples, category="face", mirror="on", harsh=0.25, all_sides=False)
+    model = jaxpose.fit(samples, category="face", mirror="on", max_views=5000, harsh=0.25, any_roll=0.2, all_sides=False)
     return _for_research(model, "AFLW2000-3D and Pointing'04")
 
 
