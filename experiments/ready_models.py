@@ -2,7 +2,7 @@
 
 python -m experiments.ready_models DATA [any] [car] [face] --work DIR
 
-`any` trains for about 80 minutes of one core. It keeps checkpoints in DIR, and the same command resumes.
+`any` trains for about 55 minutes of one core. It keeps checkpoints in DIR, and the same command resumes.
 `car` takes about half an hour.
 """
 
@@ -111,7 +111,9 @@ def face(data: Path, work: Path) -> jaxpose.Model:
     wild, studio = _read(data, "faces/aflw3d-train"), _read(data, "faces/pointing04-train")
     samples = detected_samples(wild[::2], "face") + wild[1::2] + studio[::3]
     # The detector finds no backs of heads, so confidence need not allow for them.
-    model = jaxpose.fit(samples, category="face", mirror="on", max_views=5000, harsh=0.25, any_roll=0.2, all_sides=False)
+    model = jaxpose.fit(
+        samples, category="face", mirror="on", max_views=5000, harsh=0.25, any_roll=0.2, all_sides=False
+    )
     return _for_research(model, "AFLW2000-3D and Pointing'04")
 
 

@@ -24,8 +24,7 @@ BACKBONE = "facebook/dinov2-small"
 GRID = (11, 13)
 FRAMING = Framing(14 * GRID[1], 14 * GRID[0], context=0.06, keep_shape=0.4)
 BATCH = 32
-MERGE = 0.3
-# An example comes back after this many steps, a multiple of each stage's number of `merges`.
+# An example comes back after this many steps.
 ECHO_STEPS = 40
 SAVE_STEPS = 50
 Half = tuple[Tokens, np.ndarray]
@@ -37,11 +36,7 @@ class Stage(NamedTuple):
     last_step: int
     thin: bool = False
     withheld: tuple[str, ...] = ()
-    # Successive steps take these shares in turn, so that the network works with merged tokens and without.
-    merges: tuple[float, ...] = (0.0,)
-
-    def merge(self, step: int) -> float:
-        return self.merges[step % len(self.merges)]
+    merge: float = 0.0
 
 
 STAGES = (
@@ -49,21 +44,11 @@ STAGES = (
     Stage("without-buses", 1820, thin=True, withheld=("bus",)),
     Stage("thin", 2100, thin=True),
     Stage("whole", 2300),
-    Stage("merged", 4400, merges=(MERGE,)),
-    Stage("any", 5000, merges=(MERGE, 0.0)),
+    # Going on to step 4300 made it worse, on renders and on photographs.
+    Stage("any", 2950, merge=0.3),
 )
 # At these steps, the factor on the learning rates. Straight lines join them.
-PACES = {
-    -1: 0.0,
-    30: 1.0,
-    500: 1.0,
-    2100: 0.15,
-    2300: 0.05,
-    2350: 0.7,
-    3000: 0.7,
-    3650: 0.52,
-    STAGES[-1].last_step: 0.03,
-}
+PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, 2300: 0.05, 2350: 0.7}
 
 
 def backbone() -> Dinov2:
@@ -78,7 +63,7 @@ def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], Half
     def half(number: int) -> Half:
         random = np.random.default_rng([STAGES.index(stage), number])
         crops, angles_deg = zip(*(composer.example(random) for _ in range(BATCH // 2)), strict=True)
-        return jax.device_get(tuning.trunk(stage.merge(number), net, np.stack(crops))), np.array(angles_deg, np.float32)
+        return jax.device_get(tuning.trunk(stage.merge, net, np.stack(crops))), np.array(angles_deg, np.float32)
 
     return half
 
@@ -107,7 +92,7 @@ def train(data: Path, work: Path) -> Path:
         for step in range(int(state.step), stage.last_step):
             batch = jax.tree.map(lambda *both: np.concatenate(both), half(step), half(step + ECHO_STEPS))
             pace = float(np.interp(step, list(PACES), list(PACES.values())))
-            state, parts = tuning.step(GRID, stage.thin, stage.merge(step), net, state, *batch, pace)
+            state, parts = tuning.step(GRID, stage.thin, stage.merge, net, state, *batch, pace)
             losses.append(np.asarray(parts))
             if step + 1 == stage.last_step:
                 _write(work / f"{stage.name}.safetensors", save(tuning.arrays(state)))

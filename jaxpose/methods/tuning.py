@@ -162,9 +162,10 @@ class _TuningLearner(Learner):
         random = np.random.default_rng(np.asarray(jax.random.key_data(self.key)))
         targets, draws = cast(Bumps, self.method.head).targets(train) / self.scale, len(rates) * batch
         order = np.concatenate([random.permutation(len(targets)) for _ in range(-(-draws // len(targets)))])
-        tuned = start or self._untuned(targets.shape[1])
+        # Each step reuses the memory of the one before, so it starts from a copy.
+        tuned = jax.tree.map(np.array, start or self._untuned(targets.shape[1]))
         tuned, state = devices.replicate((tuned, _optimiser().init(tuned)))
-        step = functools.partial(devices.spread(_step, 1), self.method, self.params)
+        step = functools.partial(devices.spread(_step, 1, donated=(2, 3)), self.method, self.params)
         with progress("Tuning", len(rates)) as advance:
             for rate, chosen in zip(rates, order[:draws].reshape(-1, batch), strict=True):
                 seeds = random.integers(2**31, size=batch, dtype=np.int32)

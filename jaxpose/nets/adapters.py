@@ -31,6 +31,7 @@ def blank(block: Block, rank: int, key: Array) -> Adapter:
     return adapter
 
 
+@jax.jit
 def _changed_kernel(layer: Dense, change: Mapping[str, Array]) -> Array:
     kernel = layer.kernel[...]
     return (kernel.astype(jnp.float32) + product(change["down"], change["up"], jnp.float32)).astype(kernel.dtype)

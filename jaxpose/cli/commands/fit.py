@@ -22,7 +22,7 @@ def fit(
     method: Annotated[str, Option(metavar="NAME", help="vit, cnn, fisher, bow or generative.")] = "vit",
     backbone: Backbone = None,
     bins: Annotated[int | None, Option(metavar="N", help="Answer one of N bins, with one-vs-all SVMs.")] = None,
-    preset: Annotated[str | None, Option(metavar="NAME", help="A named group of settings, such as paper.")] = None,
+    preset: Annotated[str | None, Option(metavar="NAME", help="Named settings: fast, accurate or paper.")] = None,
     assignments: Annotated[
         list[str] | None, Option("--set", metavar="KEY=VALUE", help="Any setting of the method. Can be repeated.")
     ] = None,
