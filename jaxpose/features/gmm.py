@@ -25,7 +25,7 @@ class Gmm(NamedTuple):
 
 def powers(points: Float[Array, "n d"]) -> Float[Array, "n 2*d+1"]:
     """x, x^2 and 1. Log densities are linear in them, and all statistics are their weighted sums."""
-    return jnp.concatenate([points, points**2, jnp.ones((len(points), 1))], axis=1)
+    return jnp.concatenate([points, points**2, jnp.ones_like(points[:, :1])], axis=1)
 
 
 def posteriors(gmm: Gmm, expanded: Float[Array, "n e"]) -> Float[Array, "n k"]:
@@ -44,6 +44,7 @@ def moments(shares: Float[Array, "n k"], expanded: Float[Array, "n e"]) -> Float
 @jax.jit
 def em(points: Float[Array, "n d"], start: Gmm, iterations: int | Array) -> Gmm:
     """Run EM from `start`. Every weight and variance stays positive, whatever the points."""
+    start = Gmm(*(part.astype(points.dtype) for part in start))
     # Centring spares the second moments from cancellation.
     centre = jnp.mean(points, axis=0, keepdims=True)
     floor = _variance_floor(points)
@@ -58,7 +59,7 @@ def em(points: Float[Array, "n d"], start: Gmm, iterations: int | Array) -> Gmm:
         return total + moments(posteriors(gmm, expanded) * is_new[:, None], expanded)
 
     def step(_: Array, gmm: Gmm) -> Gmm:
-        zero = jnp.zeros((2 * points.shape[1] + 1, len(gmm.weights)))
+        zero = jnp.zeros((2 * points.shape[1] + 1, len(gmm.weights)), points.dtype)
         total = jax.lax.fori_loop(0, chunks, functools.partial(add_chunk, gmm), zero).T
         mass = jnp.maximum(total[:, -1:], MIN_MASS)
         means, squares = jnp.split(total[:, :-1] / mass, 2, axis=1)

@@ -30,7 +30,7 @@ def lloyd(points: Float[Array, "n d"], centres: Float[Array, "k d"], iterations:
         means = jax.ops.segment_sum(points, owners, len(centres)) / jnp.maximum(counts, 1)
         return jnp.where(counts > 0, means, centres)
 
-    return jax.lax.fori_loop(0, iterations, step, centres)
+    return jax.lax.fori_loop(0, iterations, step, centres.astype(points.dtype))
 
 
 def fit_kmeans(key: Array, points: Float[Array, "n d"], k: int, *, iterations: int = 10) -> Float[Array, "k d"]:

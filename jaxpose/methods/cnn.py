@@ -65,5 +65,8 @@ class Cnn(Encoder):
             raise InputError(f"{self.backbone} has no array {error}. Save the whole state_dict again.") from error
 
     def features(self, params: Params, inputs: Array) -> Float[Array, " values"]:
-        cells = pyramid.average_cells(params.backbone(inputs), self.cells, self.cells)
+        return self.pool(params.backbone(inputs))
+
+    def pool(self, activations: Float[Array, "h w c"]) -> Float[Array, " values"]:
+        cells = pyramid.average_cells(activations, self.cells, self.cells)
         return pyramid.join(cells if self.root else cells.reshape(1, -1), root=self.root)

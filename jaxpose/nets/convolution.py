@@ -38,8 +38,9 @@ class Convolution(nnx.Module):
 
     def __call__(self, x: Float[Array, "h w c"]) -> Float[Array, "rows columns e"]:
         strides, padding = (self.stride,) * 2, [(self.padding, self.padding)] * 2
+        kernel = self.kernel[...].astype(x.dtype)
         y = jax.lax.conv_general_dilated(
-            x[None], self.kernel[...], strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"), precision="highest"
+            x[None], kernel, strides, padding, dimension_numbers=("NHWC", "HWIO", "NHWC"), precision="highest"
         )
         return y[0] + self.bias[...][None, None]
 
@@ -55,9 +56,10 @@ class Network(nnx.Module):
         names = list(layers)
         self.layers = nnx.List([layers[name]() for name in names[: names.index(last) + 1]])
 
+    def activations(self, pixels: Real[ArrayLike, "h w 3"]) -> list[Array]:
+        """Of each layer, for RGB pixels from 0 to 255."""
+        x = (jnp.asarray(pixels, float) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
+        return [x := layer(x) for layer in self.layers]
+
     def __call__(self, pixels: Real[ArrayLike, "h w 3"]) -> Float[Array, "rows columns channels"]:
-        """The last layer's activations, for RGB pixels from 0 to 255."""
-        x = (jnp.asarray(pixels) / 255 - IMAGENET_MEAN) / IMAGENET_DEVIATION
-        for layer in self.layers:
-            x = layer(x)
-        return x
+        return self.activations(pixels)[-1]
