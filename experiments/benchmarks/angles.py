@@ -33,6 +33,13 @@ def peer_command(runtime: str, keep: Path, name: str, train: Path, test: Path) -
     return ["experiments.benchmarks.runtime_peer", runtime, keep, heads, test]
 
 
+def _model(path: Path, train: Path, preset: str | None = None) -> Path:
+    if not path.exists():
+        samples = read_labelled(train, mixed=True)
+        jaxpose.fit([dataclasses.replace(sample, category=None) for sample in samples], preset=preset).save(path)
+    return path
+
+
 def _errors(table: Path, ours: str, theirs: str) -> str:
     truth = [float(row["azimuth"]) for row in runtime_peer.read(table)]
     answers = [row["azimuth"] for row in csv.DictReader(ours.splitlines())], theirs.split()
@@ -50,9 +57,10 @@ def cases(data: Path | None, keep: Path) -> Iterator[Case]:
         else {"toys": toy_tables(keep)}
     )
     for name, (train, test) in tables.items():
-        if not (model := keep / f"{name}.safetensors").exists():
-            samples = read_labelled(train, mixed=True)
-            jaxpose.fit([dataclasses.replace(sample, category=None) for sample in samples]).save(model)
+        default, fast = (
+            _model(keep / f"{name}.safetensors", train),
+            _model(keep / f"{name}-fast.safetensors", train, "fast"),
+        )
         # Without its categories, so that one model answers for every row.
         rows, unnamed = runtime_peer.read(test.absolute()), keep / f"{name}-objects.csv"
         with unnamed.open("w", newline="") as file:
@@ -61,8 +69,9 @@ def cases(data: Path | None, keep: Path) -> Iterator[Case]:
             writer.writerows(rows)
         yield Case(
             f"files to angles, {name}, {len(rows)} objects",
-            process("jaxpose", "predict", model, unnamed),
+            process("jaxpose", "predict", default, unnamed),
             {runtime: process(*peer_command(runtime, keep, name, train, test)) for runtime in runtime_peer.RUNTIMES},
             functools.partial(_errors, test),
-            repeats=3,
+            repeats=2,
+            variants={"preset fast": process("jaxpose", "predict", fast, unnamed)},
         )

@@ -33,6 +33,8 @@ class Case:
     repeats: int = 5
     # A peer that is timed on a part of the work has its time multiplied by this. Its name must say so.
     scales: Mapping[str, float] = field(default_factory=dict)
+    # Other ways of ours to do the work, by name. Each gets its own rows.
+    variants: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
 
 
 def environment(root: Path = ROOT) -> dict[str, str]:
@@ -94,7 +96,8 @@ HEADER = (
 
 def run(case: Case) -> list[str]:
     """A row for each peer. The first call compiles, and gives the memory figure. It is timed only if it is alone."""
-    sides = {"ours": case.ours, **case.peers}
+    own = {case.work: case.ours} | {f"{case.work}, {name}": function for name, function in case.variants.items()}
+    sides = {**own, **case.peers}
     first = {name: measure(function, watch_memory=True) for name, function in sides.items()}
     slow = {name for name in case.peers if first[name].seconds > SLOW_SECONDS}
     rounds = [
@@ -103,10 +106,10 @@ def run(case: Case) -> list[str]:
     ] or [{name: timing.seconds for name, timing in first.items()}]
     median = {name: statistics.median(seconds[name] for seconds in rounds) for name in sides}
     median = {name: seconds * case.scales.get(name, 1.0) for name, seconds in median.items()}
-    ours = first["ours"]
     return [
-        f"| {case.work} | {name} | {median['ours']:.3g} | {median[name]:.3g} | {median[name] / median['ours']:.2f}x "
-        f"| {max(0.0, ours.seconds - median['ours']):.1f} | {ours.peak_megabytes:.0f} / "
-        f"{first[name].peak_megabytes:.0f} | {case.agree(ours.output, first[name].output)} |"
+        f"| {work} | {name} | {median[work]:.3g} | {median[name]:.3g} | {median[name] / median[work]:.2f}x "
+        f"| {max(0.0, first[work].seconds - median[work]):.1f} | {first[work].peak_megabytes:.0f} / "
+        f"{first[name].peak_megabytes:.0f} | {case.agree(first[work].output, first[name].output)} |"
+        for work in own
         for name in case.peers
     ]

@@ -37,7 +37,7 @@ def ours(net: Dinov2, pixels: np.ndarray) -> Callable[[], list[np.ndarray]]:
 
 
 @torch.inference_mode()
-def _transformers(net: torch.nn.Module, pixels: np.ndarray) -> np.ndarray:
+def through_torch(net: torch.nn.Module, pixels: np.ndarray) -> np.ndarray:
     batches = (torch_peer.standardised(part, torch_peer.IMAGENET, net.dtype) for part in np.split(pixels, 2))
     return torch.cat([net(batch)[0][:, 1:] for batch in batches]).float().cpu().numpy()
 
@@ -62,7 +62,7 @@ def cases(data: Path | None, keep: Path) -> Iterator[Case]:
         if precision != "int8":
             net = load_dinov2("facebook/dinov2-small", precision)[0]
             peers["transformers"] = functools.partial(
-                _transformers, torch_peer.dinov2(getattr(torch, precision)), pixels
+                through_torch, torch_peer.dinov2(getattr(torch, precision)), pixels
             )
         elif integers.are_fastest():
             net = integers.in_bytes(load_dinov2("facebook/dinov2-small")[0])

@@ -15,6 +15,7 @@ from transformers import Dinov2Model
 
 from experiments.benchmarks import ridge
 
+WEIGHTS = "facebook/dinov2-small"
 DEVICE = "cuda" if torch.cuda.is_available() else "cpu"
 BATCH = 128 if DEVICE == "cuda" else 16
 IMAGENET = (0.485, 0.456, 0.406), (0.229, 0.224, 0.225)
@@ -25,13 +26,15 @@ def standardised(pixels: np.ndarray, statistics: Sequence[Sequence[float]], dtyp
     return ((torch.from_numpy(pixels).to(DEVICE) - mean) / deviation).permute(0, 3, 1, 2).to(dtype)
 
 
-def dinov2(dtype: torch.dtype) -> Dinov2Model:
-    return Dinov2Model.from_pretrained("facebook/dinov2-small", dtype=dtype, local_files_only=True).to(DEVICE).eval()
+def dinov2(dtype: torch.dtype, source: str | Path = WEIGHTS) -> Dinov2Model:
+    return Dinov2Model.from_pretrained(source, dtype=dtype, local_files_only=True).to(DEVICE).eval()
 
 
 class Ridge:
-    def __init__(self, size: tuple[int, int] = (224, 224), dtype: torch.dtype = torch.float32) -> None:
-        self.size, self.dtype, self.network = size, dtype, dinov2(dtype)
+    def __init__(
+        self, size: tuple[int, int] = (224, 224), dtype: torch.dtype = torch.float32, source: str | Path = WEIGHTS
+    ) -> None:
+        self.size, self.dtype, self.network = size, dtype, dinov2(dtype, source)
         self.head: dict[str, torch.Tensor] = {}
 
     @torch.inference_mode()

@@ -53,7 +53,9 @@ def attention(query: Array, key: Array, value: Array, dtype: Any, *, causal: boo
     """All three have the shape (tokens, heads, width)."""
     kernel = None if causal else fused_kernel(dtype, query.shape[-1])
     return (
-        _fused_attention(kernel, dtype, query, key, value) if kernel else _attention(dtype, causal, query, key, value)
+        fused_attention(kernel, dtype, query, key, value)
+        if kernel
+        else plain_attention(dtype, causal, query, key, value)
     )
 
 
@@ -65,18 +67,18 @@ def fused_kernel(dtype: Any, width: int) -> Literal["cudnn", "xla"] | None:
 
 
 @functools.partial(jax.custom_jvp, nondiff_argnums=(0, 1))
-def _fused_attention(kernel: Literal["cudnn", "xla"], dtype: Any, query: Array, key: Array, value: Array) -> Array:
+def fused_attention(kernel: Literal["cudnn", "xla"], dtype: Any, query: Array, key: Array, value: Array) -> Array:
     query, key, value = (x.astype(dtype) for x in (query, key, value))
     return jax.nn.dot_product_attention(query, key, value, implementation=kernel).astype(jnp.float32)
 
 
-@_fused_attention.defjvp
+@fused_attention.defjvp
 def _plain_slope(kernel: str, dtype: Any, primals: tuple[Array, ...], tangents: tuple[Array, ...]) -> tuple[Any, Any]:
     """cuDNN's kernel has no forward-mode derivative, so whatever is differentiated takes the plain way."""
-    return jax.jvp(functools.partial(_attention, dtype, False), primals, tangents)
+    return jax.jvp(functools.partial(plain_attention, dtype, False), primals, tangents)
 
 
-def _attention(dtype: Any, causal: bool, query: Array, key: Array, value: Array) -> Array:
+def plain_attention(dtype: Any, causal: bool, query: Array, key: Array, value: Array) -> Array:
     def head(operands: tuple[Array, Array, Array]) -> Array:
         query, key, value = operands
         logits = product(query, key, dtype)
