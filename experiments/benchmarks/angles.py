@@ -73,5 +73,6 @@ def cases(data: Path | None, keep: Path) -> Iterator[Case]:
             {runtime: process(*peer_command(runtime, keep, name, train, test)) for runtime in runtime_peer.RUNTIMES},
             functools.partial(_errors, test),
             repeats=2,
+            slow_seconds=5,
             variants={"preset fast": process("jaxpose", "predict", fast, unnamed)},
         )

@@ -4,6 +4,7 @@ A benchmark module has `cases(data: Path | None) -> Iterator[Case]`, and is list
 `data`, it makes its inputs. It may also take `keep` and `released`. Each case must check that the outputs agree.
 """
 
+import math
 import os
 import statistics
 import subprocess
@@ -19,8 +20,6 @@ import jax
 import psutil
 
 ROOT = Path(__file__).parents[2]
-# A peer that takes this long has no warm-up worth another run.
-SLOW_SECONDS = 10
 
 
 @dataclass(frozen=True)
@@ -33,6 +32,8 @@ class Case:
     repeats: int = 5
     # A peer that is timed on a part of the work has its time multiplied by this. Its name must say so.
     scales: Mapping[str, float] = field(default_factory=dict)
+    # A peer whose first call takes longer is not run again. Set it only where the peers have nothing to warm up.
+    slow_seconds: float = math.inf
     # Other ways of ours to do the work, by name. Each gets its own rows.
     variants: Mapping[str, Callable[[], Any]] = field(default_factory=dict)
 
@@ -95,11 +96,11 @@ HEADER = (
 
 
 def run(case: Case) -> list[str]:
-    """A row for each peer. The first call compiles, and gives the memory figure. It is timed only if it is alone."""
+    """A row for each peer. The first call compiles, and gives the memory figure. It is timed only if it is the last."""
     own = {case.work: case.ours} | {f"{case.work}, {name}": function for name, function in case.variants.items()}
     sides = {**own, **case.peers}
     first = {name: measure(function, watch_memory=True) for name, function in sides.items()}
-    slow = {name for name in case.peers if first[name].seconds > SLOW_SECONDS}
+    slow = {name for name in case.peers if first[name].seconds > case.slow_seconds}
     rounds = [
         {name: first[name].seconds if name in slow else measure(function).seconds for name, function in sides.items()}
         for _ in range(case.repeats)

@@ -71,4 +71,12 @@ def cases(data: Path | None) -> Iterator[Case]:
         return f"weights within {gap:.1%}"
 
     peers = {LIBLINEAR: liblinear, "SVC on a precomputed Gram matrix, which is counted": libsvm}
-    yield Case(f"{BINS} SVMs on {count} pyramids", ours, peers, agree, repeats=3, scales={LIBLINEAR: BINS / cores})
+    yield Case(
+        f"{BINS} SVMs on {count} pyramids",
+        ours,
+        peers,
+        agree,
+        repeats=3,
+        slow_seconds=5,
+        scales={LIBLINEAR: BINS / cores},
+    )
