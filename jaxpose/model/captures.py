@@ -18,9 +18,12 @@ from jaxpose.model.fitted import load
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
 from jaxpose.training.pacing import angles, looking, path
+from jaxpose.training.pacing.seen import Seen, TooRound, UnknownDirection, Untrusted
 
 _WAYS = {sign: way for way, sign in SIGNS.items()}
 _EVEN = f"If it is exactly one turn at even speed, say {spell('pace', 'even')} and {spell('turn', 'WAY')}."
+_FOR_ROUND = "Stand it on a patterned mat that turns with it, film it from a little above with a steady camera"
+_FOR_OTHERS = "Give each object one unbroken capture of a little over one turn"
 # How many other captures are asked about each.
 _WITNESSES = 4
 _SAME_START_DEG = 25
@@ -29,7 +32,7 @@ _SAME_START_DEG = 25
 class _Measured(NamedTuple):
     capture: Capture
     frames: list[Sample]
-    seen: angles.Seen
+    seen: Seen
     cells: path.Cells
     paced: angles.Paced
 
@@ -78,18 +81,19 @@ def _cropped(capture: Capture, reading: Reading) -> list[Sample]:
     ]
 
 
-def _paced(capture: Capture, frames: list[Sample], seen: angles.Seen) -> angles.Paced:
+def _paced(capture: Capture, frames: list[Sample], seen: Seen) -> angles.Paced:
     turn = capture.convention.turn
     try:
         paced = angles.pace(seen, capture.clocks, SIGNS[turn] if turn else None)
-    except angles.UnknownDirection as error:
+    except UnknownDirection as error:
         ways = " or ".join(spell("turn", way) for way in SIGNS)
         raise InputError(f"{error}. Say {ways}. The near side of an object that turns clockwise moves left.") from None
-    except angles.Untrusted as error:
+    except Untrusted as error:
         where = "" if error.frame is None else f" at {frames[error.frame].origin}"
+        advice = _FOR_ROUND if isinstance(error, TooRound) else _FOR_OTHERS
         raise InputError(
-            f"cannot tell its angles, since {error}{where}. Give each object one unbroken capture of a little over "
-            f"one turn, and name a small object with `category=NAME`. {_EVEN}"
+            f"cannot tell its angles, since {error}{where}. {advice}, and name a small object with "
+            f"`category=NAME`. {_EVEN}"
         ) from None
     if turn and not capture.turn_is_remembered and paced.sign != SIGNS[turn]:
         raise InputError(
@@ -116,7 +120,7 @@ def _with_others(one: _Measured, others: list[_Measured], reading: Reading) -> a
         return one.paced
     densities = np.mean([found.densities for found in opinions], axis=0)
     # It was trusted alone, so others can only refine it.
-    with suppress(angles.Untrusted):
+    with suppress(Untrusted):
         return angles.pace(one.seen, one.capture.clocks, one.paced.sign, densities)
     return one.paced
 
@@ -126,6 +130,7 @@ def _account(paced: angles.Paced) -> str:
     return {
         "even": f"one {way} turn at even speed.",
         "steady": f"turns {way} through {degrees}, at even speed.",
+        "stepped": f"turns {way} through {degrees}, in equal steps with rests between them.",
         "uneven": f"turns {way} through {degrees}, at an uneven pace. Its angles are measured from the pictures.",
         "unchecked": f"taken for one {way} turn in even steps. Its pictures are too few to check that.",
     }[paced.pace]

@@ -9,6 +9,8 @@ from PIL import Image
 from typer.testing import CliRunner
 
 import jaxpose
+from experiments import pottery
+from experiments.captures import replayed, shaken, uneven
 from jaxpose import Convention, InputError, circle
 from jaxpose.cli import app
 from jaxpose.data import synthetic, video
@@ -94,6 +96,36 @@ def test_angles_come_from_the_pictures(truth):
     assert samples[0].azimuth_deg == 0
     assert np.median(errors(samples, truth)) < 6
     assert errors(samples, truth)[-1] < 4
+
+
+@pytest.mark.parametrize(("name", "limit"), [("printed mug", 6), ("mug on a plate", 4), ("plain mug", 10)])
+def test_a_nearly_round_thing_is_measured_by_its_points(name, limit):
+    truth = uneven(64, 0, 380)
+    path = film(shaken((pottery.render(name, angle) for angle in truth), 0))
+    assert np.median(errors(labelled_samples(path, convention=CLOCKWISE), truth)) < limit
+
+
+def test_a_mug_whose_back_shows_no_turning_keeps_its_even_labels():
+    path = film(pottery.render("plain mug", angle) for angle in STEADY)
+    assert errors(labelled_samples(path, convention=CLOCKWISE), STEADY).max() < 1e-6
+
+
+def test_a_round_thing_whose_points_cannot_be_followed_is_refused(monkeypatch, real_eye):
+    monkeypatch.setattr(looking.circling, "follow", lambda pictures: np.zeros((len(pictures), 0)))
+    with pytest.raises(InputError, match=r"change too little.*patterned mat"):
+        labelled_samples(film(pottery.render("plain mug", angle) for angle in uneven(36, 0)), convention=CLOCKWISE)
+
+
+@pytest.mark.parametrize("steps", [16, 18], ids=["one turn", "overrun"])
+def test_equal_steps_with_uneven_rests_get_exact_labels(steps):
+    truth = np.repeat(22.5 * np.arange(steps), np.random.default_rng(0).integers(1, 6, steps))
+    assert errors(labelled_samples(film(views(truth)), convention=CLOCKWISE), truth).max() < 1e-6
+
+
+def test_a_real_cup_is_paced(real_eye, shared_data, tmp_path):
+    ring = [sample for sample in read_labelled(shared_data / "eth80/cup3d-train.csv") if sample.elevation_deg == 0]
+    ((path, truth),) = replayed(ring, tmp_path, 40, 1, (256, 256)).items()
+    assert np.median(errors(labelled_samples(path), truth)) < 2
 
 
 def test_a_varying_frame_rate_is_read_by_its_timestamps():

@@ -8,20 +8,19 @@ from jaxtyping import Float
 from scipy.ndimage import gaussian_filter1d
 from scipy.special import softmax
 
-from jaxpose.training.pacing import evidence, path
+from jaxpose.training.pacing import circling, evidence, path, route
+from jaxpose.training.pacing.seen import Seen, TooRound, UnknownDirection, Untrusted
 
-# The path is thinned to views this far apart, which is about 8 degrees.
-_VIEW_STEP, _MAX_VIEWS = 0.47, 72
-# The length of one turn's path, and the spread of its logarithm between objects.
-_USUAL_TURN, _TURN_SPREAD = 8.0, 0.35
+# The spread of the logarithm of a turn's length, between objects.
+_TURN_SPREAD = 0.35
 # Log odds: those that decide, those against a loop that does not close, and those for exactly one even turn.
 _DECISIVE, _OPEN_LOOP, _EVEN_FAVOUR = 2.5, 4.0, 2.0
 # Below the first agreement a model knows nothing of the object. Above the second it can stand in for a closed loop.
-_CHANCE_AGREEMENT, _GOOD_AGREEMENT = 0.1, 0.45
+_CHANCE_AGREEMENT, _GOOD_AGREEMENT = 0.2, 0.55
 # How many independent opinions a model has of one capture.
 _OPINIONS = 25
-# Distances between neighbours: of a repeated frame, of frames that trace no path, and of a cut.
-_SAME_VIEW, _SPARSE, _CUT = 0.01, 0.75, 1.3
+# The distance between neighbours that trace no path.
+_SPARSE = 0.75
 # So few views are too far apart in any turn. They pass for one object if their summaries are this alike.
 _FEW_VIEWS, _SAME_OBJECT = 12, 0.9
 # A turn in so few pictures was most likely shot in fixed steps.
@@ -30,37 +29,13 @@ _STEPPED_VIEWS = 24
 _LEAST_DEG = 225
 # In turns.
 _OVERRUN = 1.4
+# The sizes of the path's errors, and those where followed points can overrule it.
+_PATH_SIZES, _ROUGH_PATH_SIZES = (0.6, 1.2, 2.4), (2.4, 4.8)
+# The share of the points' steps that fit their circles, where the camera keeps its aim and distance.
+_RIGID = 0.55
+# As a share of the time.
+_MOST_UNSEEN = 0.5
 _WOBBLES_DEG = (8.0, 25.0, 75.0)
-
-
-class Untrusted(Exception):
-    """The pictures do not give the angles. The message says why, and `frame` where."""
-
-    def __init__(self, reason: str, frame: int | None = None) -> None:
-        super().__init__(reason)
-        self.frame = frame
-
-
-class UnknownDirection(Untrusted):
-    pass
-
-
-class Seen(NamedTuple):
-    """What is known of a capture's pictures."""
-
-    # Between frames, and from each frame to each frame's mirror image. See `path`.
-    distances: Float[np.ndarray, "frames frames"]
-    mirrored: Float[np.ndarray, "frames frames"]
-    # A model's opinion of each frame's azimuth.
-    densities: Float[np.ndarray, "frames 360"]
-    # The sum of `motion.leftward` since the first frame.
-    moved: Float[np.ndarray, " frames"]
-    # Unit vectors that tell what is shown, more than from where.
-    summaries: Float[np.ndarray, "frames d"]
-
-    def of(self, frames: np.ndarray) -> "Seen":
-        pairs = np.ix_(frames, frames)
-        return Seen(self.distances[pairs], self.mirrored[pairs], *(values[frames] for values in self[2:]))
 
 
 class Paced(NamedTuple):
@@ -68,7 +43,8 @@ class Paced(NamedTuple):
     turned_deg: np.ndarray
     sign: int
     # "even" is exactly one turn at even speed, and "steady" is more or less than one. "unchecked" is taken for even.
-    pace: Literal["even", "steady", "uneven", "unchecked"]
+    # "stepped" moves in equal jumps, and rests between them for any time.
+    pace: Literal["even", "steady", "stepped", "uneven", "unchecked"]
 
 
 class Opinion(NamedTuple):
@@ -77,14 +53,12 @@ class Opinion(NamedTuple):
     apart_deg: float
 
 
-class _Route(NamedTuple):
-    """The frames that are no strays, their places along the path, and the views that stand for them."""
-
-    frames: np.ndarray
-    places: np.ndarray
-    chosen: np.ndarray
-    # In units of distance.
-    length: float
+class _Course(NamedTuple):
+    route: route.Route
+    sign: int
+    # Each view's angle by the path alone, and how much of each step between them is assumed and not seen.
+    along_deg: np.ndarray
+    unseen_deg: np.ndarray
 
 
 class _Turn(NamedTuple):
@@ -104,49 +78,97 @@ def pace(
     `others` is a second opinion of each frame's azimuth, such as `opinion` gives.
     """
     count, steps = len(seen.distances), np.diag(seen.distances, 1)
-    if not np.any(steps > _SAME_VIEW):
+    if not np.any(steps > path.SAME_VIEW):
         raise Untrusted("its pictures are all the same")
-    usual = np.median(steps[steps > _SAME_VIEW])
+    usual = np.median(steps[steps > path.SAME_VIEW])
     # A turntable may shoot its first view again at the end.
-    if seen.distances[0, -1] < usual / 4:
+    if seen.distances[0, -1] < min(usual / 4, seen.distances[0, 3 * count // 4 :].min() + path.SAME_VIEW):
         clocks = [clock / clock[-1] for clock in clocks]
     if count <= _FEW_VIEWS or usual > _SPARSE:
         return _sparse(seen, clocks, expected)
-    route = _route(seen, clocks)
-    frames, along = route.frames[route.chosen], route.places[route.chosen] - route.places[route.chosen[0]]
-    views = seen.of(frames)
-    turn = _turn(views, along, route.length, _clockwise_odds(seen, route), expected)
-    opinions = [views.densities, *([] if others is None else [others[frames]])]
-    opinions = [densities[:, turn.sign * np.arange(360) % 360] for densities in opinions]
-    angles = along = 360 * along / turn.length
-    opinions = [densities for densities in opinions if evidence.agreement(densities, along)[0] > 2 * _CHANCE_AGREEMENT]
+    stepped = path.stepped(seen.plain)
+    in_steps = bool(stepped) or count <= _STEPPED_VIEWS
+    course = _course(seen, clocks, expected, np.zeros(count), every_view=in_steps)
+    sign, angles = course.sign, course.along_deg
+    opinions = [one[:, sign * np.arange(360) % 360] for one in (seen.densities, others) if one is not None]
+    is_known = evidence.agreement(opinions[0][course.route.views], angles)[0] > _GOOD_AGREEMENT
+    # A short path means that the looks change little, and then they change unevenly too.
+    is_round = not is_known and course.route.length * 360 / angles[-1] < path.USUAL_TURN
+    if circled := None if is_known or in_steps else _circled(seen, clocks, sign):
+        course, angles = circled
+    elif is_round and not in_steps:
+        raise TooRound
+    views = seen.of(frames := course.route.views)
+    opinions = [one[frames] for one in opinions if evidence.agreement(one[frames], angles)[0] > _CHANCE_AGREEMENT]
+    by_path = evidence.of_path(course.along_deg, _ROUGH_PATH_SIZES if is_round else _PATH_SIZES)
+    wobbling = evidence.of_clock((stepped or clocks)[0][frames], wobbles_deg=_WOBBLES_DEG)
     # Matches are sought near a guess, so a better guess finds better ones.
     for _ in range(2):
-        guess = np.maximum.accumulate(angles - angles[0]) + 1e-3 * np.arange(len(angles))
+        guess = _rising(angles)
         pictures = evidence.joined(
-            evidence.of_path(along),
+            _by_circles(views, course, guess)[0] if circled else by_path,
             evidence.of_loop(views.distances, guess),
             evidence.of_mirror(views.mirrored, guess),
             *(evidence.of_densities(densities, guess) for densities in opinions),
         )
-        wobbling = evidence.of_clock(clocks[0][frames], wobbles_deg=_WOBBLES_DEG)
         angles, odds = evidence.solve(evidence.joined(pictures, wobbling))
-    turned = _with_strays(np.interp(route.places, route.places[route.chosen], angles), route.frames, count)
-    options = [(odds, Paced(turn.sign * (turned - turned[0]), turn.sign, "uneven"))]
-    for clock in clocks:
-        odds = evidence.solve(evidence.joined(pictures, evidence.of_clock(clock[frames], whole=True)))[1]
-        options.append(
-            (
-                odds + _EVEN_FAVOUR * (3 if count <= _STEPPED_VIEWS else 1),
-                Paced(turn.sign * 360 * clock, turn.sign, "even"),
-            )
-        )
-        angles, odds = evidence.solve(evidence.joined(pictures, evidence.of_clock(clock[frames])))
-        options.append((odds, Paced(turn.sign * np.polyfit(clock[frames], angles, 1)[0] * clock, turn.sign, "steady")))
+    options = [(odds, Paced(course.route.spread(angles, count), sign, "uneven"))]
+    options += [option for clock in clocks for option in _by_clock(pictures, clock, frames, sign)]
+    for clock in stepped:
+        options += [(odds, one._replace(pace="stepped")) for odds, one in _by_clock(pictures, clock, frames, sign)]
     best = max(options, key=lambda option: option[0])[1]
+    if is_round and not circled and best.pace == "uneven":
+        raise TooRound
     if np.ptp(best.turned_deg) < _LEAST_DEG:
         raise Untrusted("it shows only about half a turn, or less")
-    return best
+    return best._replace(turned_deg=sign * best.turned_deg)
+
+
+def _by_clock(
+    pictures: evidence.Evidence, clock: np.ndarray, frames: np.ndarray, sign: int
+) -> list[tuple[float, Paced]]:
+    """Exactly one turn at even speed, and any other angle at even speed. Each has its log odds, and counts up."""
+    even = evidence.solve(evidence.joined(pictures, evidence.of_clock(clock[frames], whole=True)))[1]
+    angles, steady = evidence.solve(evidence.joined(pictures, evidence.of_clock(clock[frames])))
+    favour = _EVEN_FAVOUR * (3 if len(np.unique(clock)) <= _STEPPED_VIEWS else 1)
+    return [
+        (even + favour, Paced(360 * clock, sign, "even")),
+        (steady, Paced(np.polyfit(clock[frames], angles, 1)[0] * clock, sign, "steady")),
+    ]
+
+
+def _course(
+    seen: Seen, clocks: Sequence[np.ndarray], expected: int | None, unseen: np.ndarray, *, every_view: bool = False
+) -> _Course:
+    way = route.find(seen, clocks, unseen, every_view=every_view)
+    # Optical flow loses its way between views that lie far apart.
+    odds = _clockwise_odds(way, seen.crossed, *([] if every_view else [seen.moved]))
+    turn = _turn(seen.of(way.views), way.along, way.length, odds, expected)
+    return _Course(way, turn.sign, 360 * way.along / turn.length, 360 * np.abs(np.diff(unseen[way.views])))
+
+
+def _circled(seen: Seen, clocks: Sequence[np.ndarray], sign: int) -> tuple[_Course, np.ndarray] | None:
+    """The views' angles by the circles of followed points. None unless most points do go round in circles."""
+    unseen = np.cumsum(np.append(0, circling.unseen(seen.swings) * np.diff(clocks[0])))
+    course = _course(seen, clocks, sign, unseen)
+    views, angles = seen.of(course.route.views), course.along_deg
+    for _ in range(5):
+        shape, circles = _by_circles(views, course, guess := _rising(angles))
+        angles = evidence.solve(evidence.joined(shape, evidence.of_loop(views.distances, guess)))[0]
+    is_rigid = circles.fitting > _RIGID and circles.spanned > 0.6 * (1 - unseen[-1]) and unseen[-1] < _MOST_UNSEEN
+    # Points that are mistaken for their neighbours, as on a fine print, can hold the turn up while the looks move on.
+    ahead = np.interp(course.along_deg + 60, course.along_deg, angles, right=np.inf) - angles
+    return (course, angles) if is_rigid and ahead.min() > 20 else None
+
+
+def _by_circles(views: Seen, course: _Course, guess_deg: np.ndarray) -> tuple[evidence.Evidence, circling.Circles]:
+    circles = circling.fit(-course.sign * views.swings, guess_deg)
+    roughly = evidence.of_path(course.along_deg, _ROUGH_PATH_SIZES, course.unseen_deg)
+    return evidence.joined(roughly, evidence.of_circles(circles, guess_deg)), circles
+
+
+def _rising(angles_deg: np.ndarray) -> np.ndarray:
+    return np.maximum.accumulate(angles_deg - angles_deg[0]) + 1e-3 * np.arange(len(angles_deg))
 
 
 def opinion(distances: np.ndarray, turned_deg: np.ndarray, other_deg: np.ndarray) -> Opinion | None:
@@ -171,47 +193,14 @@ def _sparse(seen: Seen, clocks: Sequence[np.ndarray], expected: int | None) -> P
     return Paced(sign * 360 * clocks[0], sign, "unchecked")
 
 
-def _route(seen: Seen, clocks: Sequence[np.ndarray]) -> _Route:
-    frames = np.flatnonzero(~path.strays(seen.distances))
-    distances = seen.of(frames).distances
-    lengths, jumps = path.steps(distances), np.diag(distances, 1)
-    steps = lengths / (np.abs(lengths) + 0.01) ** (1 - path.POWER)
-    waits = np.max([np.diff(clock[frames]) / np.median(np.diff(clock)) for clock in clocks], axis=0)
-    usual = np.median(jumps[jumps > _SAME_VIEW])
-    for leap in np.flatnonzero(jumps > max(path.NEAR, 2 * usual)):
-        # Another object may start in the pose in which the last one ended, once that one's loop has closed.
-        is_second = jumps[leap] > 3 * usual and distances[leap, 0] < 3 * usual < distances[0, : leap + 1].max()
-        is_second &= min(lengths[:leap].sum(), lengths[leap + 1 :].sum()) > _USUAL_TURN / 4
-        is_second &= distances[: leap + 1, leap + 1 :].min() > 1.5 * usual
-        if waits[leap] > 1.5:
-            steps[leap] = max(steps[leap], waits[leap] * np.mean(steps) * (jumps[leap] > path.RELATED))
-        elif jumps[leap] > max(_CUT, 2.5 * usual) or is_second:
-            raise Untrusted("it jumps to another view or another object", int(frames[leap + 1]))
-    ways = np.ones(len(steps))
-    for reversal in path.reversals(distances, np.diff(seen.moved[frames])):
-        ways[reversal:] *= -1
-    ways *= np.sign(ways @ steps) or 1
-    places = np.cumsum(np.append(0, ways * steps))
-    order, least = np.argsort(places, kind="stable"), max(_VIEW_STEP, np.ptp(places) / _MAX_VIEWS)
-    chosen = [order[0]]
-    for frame in order:
-        if min(places[frame] - places[chosen[-1]], 2 * (places[order[-1]] - places[frame])) >= least:
-            chosen.append(frame)
-    if len(chosen) < 4:
-        raise Untrusted("it shows too few different views")
-    return _Route(
-        frames, places, np.array([*chosen, order[-1]]), float(np.ptp(np.cumsum(np.append(0, ways * lengths))))
-    )
-
-
-def _clockwise_odds(seen: Seen, route: _Route) -> float:
-    """Each stretch of the path votes by how its pixels move."""
-    votes = np.diff(seen.moved[route.frames]) * np.sign(steps := np.diff(route.places))
-    votes = votes[np.abs(steps) > 0.2 * np.abs(steps).mean()]
-    votes = np.clip(votes, -(limit := np.quantile(np.abs(votes), 0.7)), limit)
+def _clockwise_odds(way: route.Route, *leftward: np.ndarray) -> float:
+    """Each stretch of the path votes by how it moves, in each of these measures."""
+    steps = np.diff(way.places)
+    votes = (np.diff(np.array(leftward)[:, way.frames]) * np.sign(steps))[:, np.abs(steps) > 0.2 * np.abs(steps).mean()]
+    votes = np.clip(votes, -(limit := np.quantile(np.abs(votes), 0.8, axis=1, keepdims=True)), limit)
     # Neighbouring frames of a long video repeat each other's mistakes.
-    score = votes.sum() / np.sqrt(np.sum(votes**2) * max(len(votes) / 40, 1) + 1e-12)
-    return float(score * abs(score) / 2)
+    scores = votes.sum(axis=1) / np.sqrt(np.sum(votes**2, axis=1) * max(votes.shape[1] / 40, 1) + 1e-12)
+    return float(scores.sum() * abs(scores.sum()) / len(scores) / 2)
 
 
 def _sign(clockwise_odds: float, expected: int | None) -> int:
@@ -230,16 +219,21 @@ def _turn(views: Seen, along: np.ndarray, distance: float, clockwise_odds: float
         length: -((miss / length / (0.06 if along[-1] < _OVERRUN * length else 0.02)) ** 2) / 2
         for length, miss in path.returns(views.distances, along)
     }
+    # A back is seldom so very like the front.
+    comes_again = np.any(
+        (views.distances[0] < path.NEAR / 3) & (np.maximum.accumulate(views.distances[0]) > path.RELATED)
+    )
+    stays_open = -_OPEN_LOOP * (3 if comes_again else 1)
     turns = []
     for length in (*closed, *(along[-1] / np.geomspace(0.3, _OVERRUN, 24))):
         count = along[-1] / length
-        usual = -((np.log(distance / count / _USUAL_TURN) / _TURN_SPREAD) ** 2) / 2
+        usual = -((np.log(distance / count / path.USUAL_TURN) / _TURN_SPREAD) ** 2) / 2
         closes = closed.get(length, -np.inf) > -_OPEN_LOOP
-        is_long = count < _OVERRUN or distance / count > 0.75 * _USUAL_TURN
+        is_long = count < _OVERRUN or distance / count > 0.75 * path.USUAL_TURN
         for sign in (1, -1):
             gain = evidence.agreement(views.densities, sign * 360 * along / length)[0]
             if closes or gain > _GOOD_AGREEMENT:
-                odds = max(closed.get(length, -np.inf), -_OPEN_LOOP) + _OPINIONS * max(gain - _CHANCE_AGREEMENT, 0)
+                odds = max(closed.get(length, -np.inf), stays_open) + _OPINIONS * max(gain - _CHANCE_AGREEMENT, 0)
                 turns.append(_Turn(odds + usual, sign, length, is_long or gain > _GOOD_AGREEMENT))
     if not any(turn.is_credible for turn in turns):
         raise Untrusted("it does not come back to its first view, and its pictures do not tell how far it turns")
@@ -251,11 +245,3 @@ def _turn(views: Seen, along: np.ndarray, distance: float, clockwise_odds: float
     if any(abs(np.log(turn.length / best.length)) > 0.3 and turn.odds > best.odds - 1 for turn in rest):
         raise Untrusted("its views repeat, and it is unclear whether after a whole turn or after part of one")
     return best
-
-
-def _with_strays(angles_deg: np.ndarray, frames: np.ndarray, count: int) -> np.ndarray:
-    """Angles for all frames. Strays keep the speed of the frames beside them."""
-    early, late = (np.polyfit(frames[part], angles_deg[part], 1)[0] for part in (slice(4), slice(-4, None)))
-    every = np.arange(count)
-    beyond = early * np.minimum(every - frames[0], 0) + late * np.maximum(every - frames[-1], 0)
-    return np.interp(every, frames, angles_deg) + beyond

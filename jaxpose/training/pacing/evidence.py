@@ -12,7 +12,7 @@ from scipy.ndimage import gaussian_filter1d
 from scipy.special import logsumexp, softmax
 
 from jaxpose.geometry import circle
-from jaxpose.training.pacing import path
+from jaxpose.training.pacing import circling, path
 
 # The variance of what is left open, such as an offset.
 _FREE = 300.0**2
@@ -67,13 +67,16 @@ def _between(places: np.ndarray, place: float) -> np.ndarray:
     return np.maximum(1 - np.abs(np.arange(len(places)) - np.interp(place, places, np.arange(len(places)))), 0)
 
 
-def of_path(along_deg: np.ndarray) -> Evidence:
-    """The angle grows with the path's length, though some views change faster than others, above all twice a turn."""
+def of_path(along_deg: np.ndarray, sizes: tuple[float, ...], unseen_deg: np.ndarray | float = 0.0) -> Evidence:
+    """The angle grows with the path's length, though some views change faster than others, above all twice a turn.
+
+    In each step `unseen_deg` of that is only assumed.
+    """
     steps, same = np.diff(along_deg), np.eye(len(along_deg))
     leaps = (0.5 * np.maximum(steps - 1.5 * np.median(steps), 0)) ** 2
-    fixed = _FREE + 0.2**2 * np.outer(along_deg, along_deg) + _drift(leaps)
+    fixed = _FREE + 0.2**2 * np.outer(along_deg, along_deg) + _drift(leaps + unseen_deg * np.sum(unseen_deg) / 4)
     varying = 8.0**2 * _alike(along_deg, 25, 2) + 5.0**2 * _alike(along_deg, 45) + _drift(0.5 * steps) + 0.5 * same
-    return _evidence(same, along_deg, [fixed + size**2 * varying for size in (0.6, 1.2, 2.4)])
+    return _evidence(same, along_deg, [fixed + size**2 * varying for size in sizes])
 
 
 def of_loop(distances: np.ndarray, guess_deg: np.ndarray) -> Evidence:
@@ -99,14 +102,26 @@ def of_mirror(across: np.ndarray, guess_deg: np.ndarray) -> Evidence:
         for angle, row in zip(guess_deg, across, strict=True)
     ]
     total, same, found = float(np.mean(costs, axis=0).argmin()), np.eye(len(guess_deg)), []
+    step = np.diff(guess_deg).mean()
     for view, angle in enumerate(guess_deg):
         expected = circle.wrap(total - angle - guess_deg[0]) + guess_deg[0]
         if (image := path.nearest(across[view], guess_deg, expected, _REACH_DEG)) is not None:
-            found.append((same[view] + _between(guess_deg, image), angle + expected, angle))
-    rows, values, angles = map(np.array, zip(*found or [(0 * same[0], 0.0, 0.0)], strict=True))
+            # Where many views look alike, as a mug's back does, or they lie far apart, a match is vague.
+            near = across[view, np.abs(guess_deg - expected) < 2 * _REACH_DEG]
+            vague = max(step * (np.ptp(np.flatnonzero(near < near.min() + 0.03)) + 0.5) - 20, step / 2 - 5, 0)
+            found.append((same[view] + _between(guess_deg, image), angle + expected, angle, vague))
+    rows, values, angles, vague_deg = map(np.array, zip(*found or [(0 * same[0], 0.0, 0.0, 0.0)], strict=True))
     # Each pair is found from both its ends.
     varying = 2 * np.eye(len(rows)) + 3 * _alike(angles, 25)
-    return _evidence(rows, values, [_FREE + size**2 * varying for size in (1.5, 3.0, 9.0)])
+    return _evidence(rows, values, [_FREE + np.diag(vague_deg**2) + size**2 * varying for size in (1.5, 3.0, 9.0)])
+
+
+def of_circles(circles: circling.Circles, guess_deg: np.ndarray) -> Evidence:
+    """Followed points share some errors, as when they slide over a curved surface or the camera moves."""
+    same = np.eye(len(guess_deg))
+    shared = 0.02**2 * np.outer(guess_deg, guess_deg) + _alike(guess_deg, 40) + _drift(np.full(len(same) - 1, 0.1))
+    varying = circles.rows @ (shared + 0.2 * same) @ circles.rows.T
+    return _evidence(circles.rows, circles.values, [same + size**2 * varying for size in (1.5, 5.0)])
 
 
 def _aligned(densities: np.ndarray, guess_deg: np.ndarray) -> np.ndarray:

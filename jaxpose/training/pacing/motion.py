@@ -1,4 +1,4 @@
-"""What the pixels alone tell of a capture: where the object is, and which way its near side moves."""
+"""Where a capture's object is, and which way its near side moves."""
 
 from collections.abc import Sequence
 from itertools import pairwise
@@ -7,6 +7,7 @@ import cv2
 import numpy as np
 
 from jaxpose.data import crops
+from jaxpose.training.pacing.path import Cells
 
 _SIDE = 96
 # The share of all change that may lie beyond each edge of the moving part.
@@ -40,3 +41,13 @@ def leftward(pictures: Sequence[np.ndarray]) -> np.ndarray:
     near = np.exp(-((x / 0.45) ** 2) - ((y - 0.3) / 0.45) ** 2)
     weights = near / near.sum() - (1 - near) / (1 - near).sum()
     return np.array([np.vdot(-weights, flow.calc(a, b, None)[..., 0]) / _SIDE for a, b in pairwise(grey)])  # type: ignore[call-overload]
+
+
+def crossing(cells: Cells) -> np.ndarray:
+    """For each step, how much more of the centred features crosses the middle to the left than to the right.
+
+    Unlike `leftward`, this follows a lone handle, and across long steps.
+    """
+    rows, columns = cells.shape[1:3]
+    left, right = (cells[:, rows // 3 : 5 * rows // 6, columns // 2 - side] for side in (1, 0))
+    return np.sum(right[:-1] * left[1:] - left[:-1] * right[1:], axis=(1, 2), dtype=float)

@@ -10,6 +10,8 @@ from scipy.signal import find_peaks
 
 Cells = Float[np.ndarray, "frames rows columns d"]
 
+# The distance of a repeated frame, at most, and the usual length of one turn's path.
+SAME_VIEW, USUAL_TURN = 0.01, 8.0
 # The distance up to which it still tells the turn well.
 NEAR = 0.5
 # The distance past which it tells nothing.
@@ -17,6 +19,9 @@ RELATED = 0.85
 # Where a step changes the looks much, that is due partly to the view. The turn grows only with this power of it.
 POWER = 0.5
 _LANDMARKS = 16
+# The least jump between held views, and how many times longer it is than any step that noise makes.
+_NOISE, _LEAST_JUMP, _JUMP_LEAD = 0.005, 0.04, 2.5
+_MOST_JUMPS = 40
 
 
 def unit(rows: np.ndarray) -> np.ndarray:
@@ -54,6 +59,24 @@ def strays(distances: np.ndarray) -> np.ndarray:
             found[: edge + 1] |= edge < reach
             found[edge + 1 :] |= edge >= count - 1 - reach
     return found
+
+
+def stepped(distances: np.ndarray) -> list[np.ndarray]:
+    """Clocks that count jumps, if the object jumps and rests by turns, as in stop motion.
+
+    A turn ends one jump after the last view, or perhaps at a view that looks like the first.
+    """
+    jumps = np.diag(distances, 1) + _NOISE
+    ranked = np.sort(jumps)
+    leads = ranked[1:] / ranked[:-1] * (ranked[1:] > _LEAST_JUMP) * (ranked[:-1] < 2 * _LEAST_JUMP)
+    is_jump = jumps > ranked[leads.argmax()]
+    views = np.cumsum(np.append(0, is_jump))
+    rests = np.count_nonzero(np.bincount(views) > 1)
+    if leads.max() < _JUMP_LEAD or views[-1] > min(_MOST_JUMPS, 4 * rests) or np.median(jumps[is_jump]) < NEAR / 3:
+        return []
+    late = np.where(views > views[-1] / 2, distances[0], np.inf)
+    ends = [views[late.argmin()]] if late.min() < np.median(jumps[is_jump]) / 3 else []
+    return [views / end for end in (*ends, views[-1] + 1)]
 
 
 def reversals(distances: np.ndarray, leftward: np.ndarray) -> list[int]:
@@ -117,15 +140,22 @@ def gap(distances: np.ndarray, places: np.ndarray) -> float:
         return np.inf
     beside = distances[[0, -1], [1, -2]]
     if distance < 1.6 * beside.max():
-        return float(np.diff(places)[[0, -1]].mean() * (distance / beside.mean()) ** POWER)
+        ratio = distance / beside.mean()
+        return float(np.diff(places)[[0, -1]].mean() * min(ratio, ratio**POWER))
     return (reach(distances[0], places, distance) + reach(distances[-1, ::-1], places[::-1], distance)) / 2
 
 
 def returns(distances: np.ndarray, places: np.ndarray) -> list[tuple[float, float]]:
     """The lengths after which the path may be back at its start, each with the length by which it misses."""
     row = distances[0]
-    dips = find_peaks(-row, height=-RELATED, prominence=0.05)[0]
+    dips, shapes = find_peaks(-row, height=-RELATED, prominence=0)
+    dips = dips[shapes["prominences"] > np.minimum(0.05, row[dips] + _NOISE)]
     found = [(places[dip] - places[0], reach(row, places, row[dip])) for dip in dips if row[:dip].max() > RELATED]
-    if np.isfinite(missing := gap(distances, places)) and row.max() > RELATED:
+    # A path that has just passed its start ends near it too, but not before it.
+    has_passed = np.any((row[dips] < row[-1]) & (places[dips] - places[0] > 0.8 * np.ptp(places)))
+    met = distances[-1, : len(row) // 5 + 1].argmin()
+    if not has_passed and (has_passed := distances[-1, met] < min(0.7 * row[-1], NEAR)):
+        found.append((places[-1] - places[met], reach(row, places, distances[-1, met])))
+    if np.isfinite(missing := gap(distances, places)) and row.max() > RELATED and not has_passed:
         found.append((np.ptp(places) + missing, max(missing - np.diff(places).max(), 0)))
     return found
