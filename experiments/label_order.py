@@ -30,7 +30,7 @@ def page_order(fitting: Fitting, samples: Sequence[Sample], pool: np.ndarray) ->
     truth, chosen = labels_of(samples), np.zeros(0, int)
     for _ in range(PAGE_LABELS):
         rest = np.setdiff1d(pool, chosen)
-        densities = fitting.views(truth.select(chosen[:-2]), rest).density
+        densities = fitting.suggestions(truth.select(chosen[:-2]), rest).density
         chosen = np.append(chosen, fitting.order(chosen, rest, densities, 1))
     return chosen
 
@@ -44,7 +44,7 @@ def runs(
     truth, picture = labels_of(samples), np.unique([str(sample.image) for sample in train], return_inverse=True)[1]
 
     def figures(labelled: np.ndarray, scored: np.ndarray) -> np.ndarray:
-        answers_deg = fitting.views(truth.select(labelled), scored).angles_deg[:, 0]
+        answers_deg = fitting.suggestions(truth.select(labelled), scored).angles_deg[:, 0]
         error = metrics.errors(answers_deg, truth.azimuth_deg[scored])
         return np.array([metrics.mean_error(error), metrics.median_error(error), 100 * metrics.share_within(error, 30)])
 

@@ -163,8 +163,8 @@ class Assistant:
         with session.changing(by_person=False):
             session.order, session.errors_deg = [], {}
             if advice:
-                for (item, stored), view in zip(waiting.items(), advice.views, strict=True):
-                    item.view = view if item.stored is stored else None
+                for (item, stored), suggestion in zip(waiting.items(), advice.suggestions, strict=True):
+                    item.suggestion = suggestion if item.stored is stored else None
                 items = list(waiting)
                 session.order = [items[index] for index in advice.order]
                 session.errors_deg = dict(zip(labelled, advice.errors_deg.tolist(), strict=False))

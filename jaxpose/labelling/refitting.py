@@ -20,12 +20,9 @@ from jaxpose.records.samples import Sample
 from jaxpose.training import alignment, calibration, selection
 from jaxpose.training.store import FeatureStore
 
-# What `fit` uses with a model to start from, unless labels enough speak for another.
-STRENGTH = 1.0
 
-
-class View(NamedTuple):
-    """A suggestion, to the degree."""
+class Suggestion(NamedTuple):
+    """Of one object's pose, to the degree."""
 
     # Azimuth, elevation and roll. Those that the model has not learned are NaN.
     angles_deg: Float[Array, " 3"]
@@ -35,7 +32,7 @@ class View(NamedTuple):
     scores: Float[Array, " 360"]
 
 
-def _view(head: Head, calibrated: answers.Calibration, outputs: Array) -> View:
+def _suggestion(head: Head, calibrated: answers.Calibration, outputs: Array) -> Suggestion:
     """The grid alone, since the maximiser would take seconds to compile and a label needs no more."""
     # A refitted head knows other crops than its model did, so each crop counts as being at a usual distance from them.
     distances = jnp.exp(jnp.mean(jnp.asarray(calibrated.cue_range), axis=0)[answers.SCORE_CUES :])
@@ -46,7 +43,7 @@ def _view(head: Head, calibrated: answers.Calibration, outputs: Array) -> View:
     best = jnp.asarray(grid.points)[jnp.argmax(values)]
     tilts = jnp.where(np.array(head.learned), head.space.angles(head.lift(outputs, best[None])[0]), jnp.nan)
     rival = maximiser.rival(turns, grid, values, best)
-    return View(tilts.at[0].set(best), rival, jnp.exp(log_density(degrees)), head.score(outputs, degrees))
+    return Suggestion(tilts.at[0].set(best), rival, jnp.exp(log_density(degrees)), head.score(outputs, degrees))
 
 
 def labels_of(samples: Sequence[Sample]) -> Labels:
@@ -67,10 +64,11 @@ class Fitting:
         for one in stored:
             store.append(one.features)
         self.learner = LinearLearner(self.head, model.params, store, Prior(model.params.head, self.outputs))
+        self.strength = selection.usual_strength(self.learner, self.learner.prior)
 
     def align(self, train: Labels) -> float:
         """Turn the model's answers to the labels' zero, and return that turn."""
-        scores = np.asarray(self._views(self.outputs[train.rows]).scores)
+        scores = np.asarray(self._suggested(self.outputs[train.rows]).scores)
         offset_deg = alignment.find_offset(scores, train.azimuth_deg)
         if offset_deg:
             turned = self.outputs @ self.head.translation(self.head, offset_deg)
@@ -78,14 +76,14 @@ class Fitting:
             self.learner.prior = Prior(self.model.params.head, turned)
         return offset_deg
 
-    def views(self, train: Labels, rows: np.ndarray) -> View:
-        outputs = np.add(*self.learner.held_out(train, rows, STRENGTH)) if len(train.rows) else self.outputs[rows]
-        return self._views(outputs)
+    def suggestions(self, train: Labels, rows: np.ndarray) -> Suggestion:
+        outputs = np.add(*self.learner.held_out(train, rows, self.strength)) if len(train.rows) else self.outputs[rows]
+        return self._suggested(outputs)
 
     def held_out_errors_deg(self, train: Labels, fold: np.ndarray) -> np.ndarray:
         """For labels of the first rows."""
-        held = selection.cross_validate(self.learner, train, fold, np.ones(len(fold), bool), STRENGTH)
-        answers_deg = self._views(held.own + held.inherited).angles_deg[np.argsort(held.rows), 0]
+        held = selection.cross_validate(self.learner, train, fold, np.ones(len(fold), bool), self.strength)
+        answers_deg = self._suggested(held.own + held.inherited).angles_deg[np.argsort(held.rows), 0]
         return metrics.errors(answers_deg, train.azimuth_deg, symmetry=self.head.symmetry, spread_deg=train.spread_deg)
 
     def order(self, known: np.ndarray, rows: np.ndarray, densities: np.ndarray, count: int) -> list[int]:
@@ -93,5 +91,5 @@ class Fitting:
         doubt = ordering.doubts(densities, self.head.symmetry)
         return [int(rows[index]) for index in ordering.choose(self.outputs[known], self.outputs[rows], doubt, count)]
 
-    def _views(self, outputs: np.ndarray) -> View:
-        return cast(View, calibration.each(_view, self.head, (self.model.calibration,), outputs))
+    def _suggested(self, outputs: np.ndarray) -> Suggestion:
+        return cast(Suggestion, calibration.each(_suggestion, self.head, (self.model.calibration,), outputs))

@@ -14,7 +14,7 @@ import numpy as np
 from jaxpose.data import box_rules
 from jaxpose.data.results import file_of
 from jaxpose.geometry import boxes
-from jaxpose.labelling.refitting import View
+from jaxpose.labelling.refitting import Suggestion
 from jaxpose.labelling.table import SKIPPED, LabelTable, Row
 from jaxpose.methods.parts import Stored
 from jaxpose.records.samples import Box, Sample, VideoFrame
@@ -39,7 +39,7 @@ class Item(Row):
     id: str = field(default_factory=lambda: secrets.token_hex(8))
     size: tuple[int, int] = (0, 0)
     stored: Stored | None = None
-    view: View | None = None
+    suggestion: Suggestion | None = None
     # Whether the detector found nothing in its picture.
     unfound: bool = False
     # Why it cannot be read.
@@ -153,7 +153,7 @@ class Session:
                 self.shown.insert(0, self.add_beside(item, box))
             else:
                 self._save(item, replace(item.sample, box=box), "")
-                item.stored, item.view, item.unfound = None, None, False
+                item.stored, item.suggestion, item.unfound = None, None, False
 
     def revisit(self) -> None:
         """Offer the skipped objects again. The table calls them skipped until they are decided anew."""

@@ -9,7 +9,7 @@ import numpy as np
 from jaxpose.data.results import file_of
 from jaxpose.evaluation import metrics
 from jaxpose.geometry import circle
-from jaxpose.labelling.refitting import View
+from jaxpose.labelling.refitting import Suggestion
 from jaxpose.labelling.session import Item, Session
 from jaxpose.labelling.table import ACCEPTED, CORRECTED, SKIPPED
 from jaxpose.records.samples import VideoFrame
@@ -60,19 +60,19 @@ def _object(item: Item) -> dict[str, Any]:
         "box": sample.box,
         "others": [other.sample.box for other in item.siblings if other is not item and other.sample.box],
         "unfound": item.unfound,
-        "suggestion": item.view and _suggestion(item.view),
+        "suggestion": item.suggestion and _suggestion(item.suggestion),
         "undone": undone
         and {"azimuth": undone.azimuth_deg, "elevation": undone.elevation_deg, "roll": undone.roll_deg},
     }
 
 
-def _suggestion(view: View) -> dict[str, Any]:
-    azimuth, elevation, roll = (None if math.isnan(angle) else round(angle) for angle in view.angles_deg.tolist())
-    density = np.asarray(view.density, float)[::3]
+def _suggestion(suggestion: Suggestion) -> dict[str, Any]:
+    azimuth, elevation, roll = (None if math.isnan(angle) else round(angle) for angle in suggestion.angles_deg.tolist())
+    density = np.asarray(suggestion.density, float)[::3]
     return {
         "azimuth": (azimuth or 0) % 360,
         "elevation": elevation,
         "roll": roll,
-        "rival": round(float(view.rival_deg)) % 360,
+        "rival": round(float(suggestion.rival_deg)) % 360,
         "density": (density / density.max()).round(3).tolist(),
     }

@@ -8,7 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from jaxpose.inference.locating import Locator
-from jaxpose.labelling.refitting import Fitting, View, labels_of
+from jaxpose.labelling.refitting import Fitting, Suggestion, labels_of
 from jaxpose.methods.parts import Stored, Training
 from jaxpose.model import starting
 from jaxpose.model.fitted import Model
@@ -31,7 +31,7 @@ Sighting = tuple[Row, Stored | None]
 
 class Advice(NamedTuple):
     # For each object that waits.
-    views: list[View]
+    suggestions: list[Suggestion]
     # Some of their indices, the most useful first.
     order: list[int]
     # For each label, the error of a head that has not seen its picture. Empty while labels are few.
@@ -76,9 +76,9 @@ class Suggester:
         if not waiting:
             return Advice([], [], errors_deg, offset_deg)
         rows = count + np.arange(len(waiting))
-        views = fitting.views(train, rows)
-        order = fitting.order(np.arange(count + taken), rows[taken:], np.asarray(views.density[taken:]), ORDER_AHEAD)
-        return Advice(batching.unstack(views), [row - count for row in order], errors_deg, offset_deg)
+        found = fitting.suggestions(train, rows)
+        order = fitting.order(np.arange(count + taken), rows[taken:], np.asarray(found.density[taken:]), ORDER_AHEAD)
+        return Advice(batching.unstack(found), [row - count for row in order], errors_deg, offset_deg)
 
 
 def _folds(samples: Sequence[Sample]) -> np.ndarray:

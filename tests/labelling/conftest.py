@@ -15,7 +15,7 @@ from jaxpose.data import images, synthetic
 from jaxpose.data.sources import read_sources
 from jaxpose.labelling import server
 from jaxpose.labelling.assistant import Assistant
-from jaxpose.labelling.refitting import View
+from jaxpose.labelling.refitting import Suggestion
 from jaxpose.labelling.session import Session
 from jaxpose.labelling.suggesting import Advice
 from jaxpose.labelling.table import LabelTable
@@ -49,7 +49,7 @@ class StubSuggester:
     def advise(self, labelled, waiting, taken=0):
         def view(azimuth):
             density = np.exp(-circle.distance(circle.GRID_DEG, azimuth) / 12)
-            return View(np.array([azimuth, 15.0, -3.0]), np.array(azimuth + 180.0), density, density)
+            return Suggestion(np.array([azimuth, 15.0, -3.0]), np.array(azimuth + 180.0), density, density)
 
         errors = [circle.distance(sample.azimuth_deg, 40 + left) for sample, (_, left) in labelled]
         order = sorted(range(taken, len(waiting)), key=waiting.__getitem__)

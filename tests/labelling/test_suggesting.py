@@ -21,7 +21,7 @@ def seen(tiny_model):
 
 
 def azimuths(advice):
-    return np.array([view.angles_deg[0] for view in advice.views])
+    return np.array([view.angles_deg[0] for view in advice.suggestions])
 
 
 def relabelled(samples, stored, turn_deg):
@@ -33,7 +33,7 @@ def test_before_any_label_the_suggestions_are_the_models_answers(seen, tiny_mode
     suggester, samples, stored = seen
     advice, answers = suggester.advise([], stored, 2), tiny_model.predict(samples)
     assert circle.distance(azimuths(advice), answers.azimuth).max() <= 1
-    assert circle.distance(np.array([view.rival_deg for view in advice.views]), answers.runner_up).max() <= 1
+    assert circle.distance(np.array([view.rival_deg for view in advice.suggestions]), answers.runner_up).max() <= 1
     assert len(set(advice.order)) == 12
     assert min(advice.order) >= 2
 

@@ -79,8 +79,12 @@ def stepped(distances: np.ndarray) -> list[np.ndarray]:
     return [views / end for end in (*ends, views[-1] + 1)]
 
 
-def reversals(distances: np.ndarray, leftward: np.ndarray) -> list[int]:
-    """The frames at which the turn goes back: the views after one repeat those before, and move the other way."""
+def ways(distances: np.ndarray, leftward: np.ndarray) -> np.ndarray:
+    """For each step, -1 where the turn goes back, and else 1.
+
+    Where it reverses, the views repeat those before and move the other way. But so they do where a handle swings out
+    and back, so each stretch between such places must also move backward as a whole.
+    """
     found, free = [], 0
     for index in range(1, len(distances) - 1):
         row = distances[index]
@@ -91,7 +95,8 @@ def reversals(distances: np.ndarray, leftward: np.ndarray) -> list[int]:
         if distances[first, last] < NEAR / 4 and leftward[first:index].sum() * leftward[index:last].sum() < 0:
             found.append(first + int(np.argmax(distances[first, first:last] + distances[last, first:last])))
             free = last
-    return found
+    stretches, least = np.split(leftward * np.sign(leftward.sum()), found), 0.007 * np.abs(leftward).sum()
+    return np.concatenate([np.full(len(part), -1.0 if part.sum() < -least else 1.0) for part in stretches])
 
 
 def steps(distances: np.ndarray) -> np.ndarray:

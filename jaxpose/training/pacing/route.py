@@ -65,9 +65,7 @@ def find(seen: Seen, clocks: Sequence[np.ndarray], unseen: np.ndarray, *, every_
             raise Untrusted("it jumps to another view or another object", int(frames[leap + 1]))
     times = np.diff(unseen[frames])
     steps = np.where(times > 0, times * steps[times == 0].sum() / (1 - min(unseen[-1], 0.5)), steps)
-    ways = np.ones(len(steps))
-    for reversal in path.reversals(distances, np.diff(seen.moved[frames])):
-        ways[reversal:] *= -1
+    ways = path.ways(distances, np.diff(seen.crossed[frames]))
     ways *= np.sign(ways @ steps) or 1
     places = np.cumsum(np.append(0, ways * steps))
     order = np.argsort(places, kind="stable")
