@@ -2,12 +2,16 @@
 
 import dataclasses
 import functools
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import NamedTuple
 
+import jax
 import numpy as np
 
+from jaxpose.data import crops
 from jaxpose.inference.locating import Locator
+from jaxpose.inference.righting import Crop
 from jaxpose.labelling.refitting import Fitting, Suggestion, labels_of
 from jaxpose.methods.parts import Stored, Training
 from jaxpose.model import starting
@@ -53,16 +57,33 @@ class Suggester:
     def searches(self, sample: Sample) -> bool:
         return self._finding.searches(sample)
 
+    def _compile(self) -> Callable[[list[Crop]], list[Stored]]:
+        """The function from crops to their features. It and the head's are compiled by a trial on a blank picture."""
+        compiled = devices.bind(copies.stored, self._method, shared=(self._method.encoder.settle(self.model.params),))
+
+        def features(cut: list[Crop]) -> list[Stored]:
+            # One small batch size is one compiled program, and the first answer need not wait for later pictures.
+            jobs = [(None, [crop.inputs for crop in cut])]
+            return next(batching.in_batches(compiled, jobs, batching.batch_sizes()[:1]))[1]
+
+        blank = crops.Picture(np.zeros((64, 64, 3), np.uint8), 64, 64)
+        self.advise([], features([self.model.predictor.crop(blank, blank.whole)]))
+        return features
+
     @functools.cached_property
-    def _compiled(self) -> functools.partial[Stored]:
-        placed = devices.replicate(self._method.encoder.settle(self.model.params))
-        return functools.partial(devices.spread(copies.stored, 1), self._method, placed)
+    def _features(self) -> Future[Callable[[list[Crop]], list[Stored]]]:
+        """Compiled in a thread, while the reader loads and compiles the detector."""
+        pool = ThreadPoolExecutor(1)
+        future = pool.submit(self._compile)
+        # Programs that span devices must start in the same order on all of them.
+        pool.shutdown(wait=jax.device_count() > 1)
+        return future
 
     def read(self, samples: Iterable[Sample], *, search: bool) -> Iterator[list[Sighting]]:
         """The objects of each picture, lazily."""
-        for shot, inputs in (self._finding if search else self._taking).locate(samples):
-            # One small batch size is one compiled program, and the first answer need not wait for later pictures.
-            stored = iter(next(batching.in_batches(self._compiled, [(None, inputs)], batching.batch_sizes()[:1]))[1])
+        features = self._features
+        for shot, cut in (self._finding if search else self._taking).locate(samples):
+            stored = iter(features.result()(cut))
             yield [(row, next(stored) if row.status == "ok" else None) for row in shot.rows]
 
     def advise(self, labelled: Sequence[tuple[Sample, Stored]], waiting: Sequence[Stored], taken: int = 0) -> Advice:
