@@ -77,9 +77,10 @@ class Scene:
 
 
 class Composer:
-    """Makes examples, with no render of the `withheld` categories in them."""
+    """Makes examples, with no render of the `withheld` categories in them. A share show `heads`."""
 
-    def __init__(self, library: Library, framing: Framing, withheld: Collection[str] = ()) -> None:
+    def __init__(self, library: Library, framing: Framing, withheld: Collection[str] = (), heads: float = 0.0) -> None:
+        self.heads = heads
         self.library, self.framing, self.backgrounds = library, framing, library.backgrounds
         shares = {name: share + BUILT.get(name, (0, 0))[1] for name, share in library.shares.items()}
         self._names = [name for name in shares if name not in withheld]
@@ -92,7 +93,12 @@ class Composer:
             pixels = looks.photograph(pixels, random) if random.random() < 0.5 else pixels[..., :3].copy()
             inset = 0.1 * (random.random() < 0.3)
             return Example(self._cut(pixels, np.array([[inset] * 2, [1 - inset] * 2])), np.full(3, np.nan))
-        view = self._view(self._names[random.choice(len(self._names), p=self._chances)], random)
+        if self.heads and random.random() < self.heads:
+            # The top of a cartoon is a slice of its huge head, and is wide.
+            tops = (_head(self.library.view("person", random), random) for _ in range(4))
+            view = min(tops, key=lambda top: top.pixels.shape[1] / len(top.pixels))
+        else:
+            view = self._view(self._names[random.choice(len(self._names), p=self._chances)], random)
         stretch = float(np.exp(random.normal() * 0.09).clip(0.8, 1.25)) if abs(view.elevation_deg) < 40 else 1.0
         linear, angles_deg = pose(view, mirror=random.random() < 0.5, roll_deg=_roll_deg(random), stretch=stretch)
         return Example(self.crop(view, linear, random), angles_deg)
@@ -204,6 +210,14 @@ class Composer:
             centre = np.full(2, 0.5)
             centre[axis] = window[end, axis] + (end - 0.5) * 1.3
             scene.paste(self._slab(random), size * centre, 1.3 * size / 96)
+
+
+def _head(person: View, random: Random) -> View:
+    """The top of a person, enlarged, to be staged as an animal is, which is seldom cut off."""
+    top = person.pixels[: max(round(len(person.pixels) * random.uniform(0.14, 0.24)), 8)]
+    columns = np.flatnonzero(top[: len(top) * 2 // 3, :, 3].any(axis=0))
+    head = top[:, columns[0] : columns[-1] + 1] if len(columns) else top
+    return person._replace(pixels=cv2.resize(head, None, fx=4, fy=4, interpolation=cv2.INTER_CUBIC), category="animal")
 
 
 def _window(category: str, random: Random) -> np.ndarray:

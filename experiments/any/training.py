@@ -37,6 +37,10 @@ class Stage(NamedTuple):
     thin: bool = False
     withheld: tuple[str, ...] = ()
     merge: float = 0.0
+    # The share of examples that show only a person's head.
+    heads: float = 0.0
+    # Whether it starts from the average of the weights so far, with a fresh optimiser.
+    afresh: bool = False
 
 
 STAGES = (
@@ -44,11 +48,12 @@ STAGES = (
     Stage("without-buses", 1820, thin=True, withheld=("bus",)),
     Stage("thin", 2100, thin=True),
     Stage("whole", 2300),
-    # Going on to step 4300 made it worse, on renders and on photographs.
-    Stage("any", 2950, merge=0.3),
+    # Much longer on merged tokens makes it worse, on renders and on photographs.
+    Stage("merged", 2950, merge=0.3),
+    Stage("any", 3300, heads=0.05, afresh=True),
 )
 # At these steps, the factor on the learning rates. Straight lines join them.
-PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, 2300: 0.05, 2350: 0.7}
+PACES = {-1: 0.0, 30: 1.0, 500: 1.0, 2100: 0.15, 2300: 0.05, 2350: 0.7, 2949: 0.7, 2950: 0.02, 2980: 0.35, 3300: 0.05}
 
 
 def backbone() -> Dinov2:
@@ -57,7 +62,7 @@ def backbone() -> Dinov2:
 
 def _halves(net: Dinov2, library: Library, stage: Stage) -> Callable[[int], Half]:
     """Gives half a batch by its number: the trunk's tokens and the angles. Each is made once and used twice."""
-    composer = Composer(library, FRAMING, stage.withheld)
+    composer = Composer(library, FRAMING, stage.withheld, stage.heads)
 
     @functools.lru_cache(2 * ECHO_STEPS + 2)
     def half(number: int) -> Half:
@@ -89,6 +94,8 @@ def train(data: Path, work: Path) -> Path:
     net, state = devices.replicate((net, jax.device_get(state)))
     for stage, half in zip(STAGES, halves, strict=True):
         losses = []
+        if stage.afresh and int(state.step) == STAGES[STAGES.index(stage) - 1].last_step:
+            state = tuning.resumed(state.averaged, state.mean_summary, state.step)
         for step in range(int(state.step), stage.last_step):
             batch = jax.tree.map(lambda *both: np.concatenate(both), half(step), half(step + ECHO_STEPS))
             pace = float(np.interp(step, list(PACES), list(PACES.values())))

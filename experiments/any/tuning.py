@@ -102,8 +102,11 @@ def start(net: Dinov2, summaries: Array, angles_deg: Array) -> State:
     kernel = centred.T @ jax.scipy.linalg.solve(gram + ridge, goals - goals.mean(axis=0)[None], assume_a="pos")
     blank = {str(i): adapters.blank(net.blocks[i], RANK, jax.random.key(i)) for i in TUNED}
     bias = goals.mean(axis=0).at[np.array(list(_USUAL))].add(np.array(list(_USUAL.values())))
-    weights = Weights(blank, Readout(kernel, bias))
-    return State(weights, weights, _optimiser().init(weights), mean, jnp.zeros((), jnp.int32))
+    return resumed(Weights(blank, Readout(kernel, bias)), mean, jnp.zeros((), jnp.int32))
+
+
+def resumed(weights: Weights, mean_summary: Array, step: Array) -> State:
+    return State(weights, weights, _optimiser().init(weights), mean_summary, step)
 
 
 def _shifted(head: Readout, shift: Array) -> Readout:
