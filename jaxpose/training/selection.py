@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Array
 
 from jaxpose.geometry import circle
+from jaxpose.inference.righting import UPRIGHT_DEG
 from jaxpose.methods.parts import Axis, Choice, Head, Learner, Prior
 from jaxpose.methods.solving import GRAM_ROWS
 from jaxpose.records.labels import Labels
@@ -97,6 +98,7 @@ class Search:
         self.usual = Choice(usual_strength(learner, prior), self.trusts[0])
         self.caution = CAUTION * min(1, (FEW_SAMPLES / len(copies.samples)) ** 2)
         self.trial, self.losses = functools.cache(self._trial), functools.cache(self._losses)
+        self.choose = functools.cache(self._choose)
         self.scores = functools.lru_cache(3)(self._scores)
 
     def _trial(self, axis_deg: float | None, strength: float) -> HeldOut:
@@ -125,7 +127,10 @@ class Search:
         (labels, answers), rows = self._answers(axis_deg, angle, choice), self.copies.rows
         error = circle.distance(answers, labels.angles_deg[:, angle], symmetry=self.head.axes[angle].symmetry)
         counted = ~rows.mirrored[labels.rows] & (rows.copy[labels.rows] != DEGRADED) & ~np.isnan(error)
-        error = (error - (angle == 0) * labels.spread_deg).clip(0)
+        error = error - (angle == 0) * labels.spread_deg
+        # Prediction turns such a crop upright and looks again. For that, only its roll must be roughly right.
+        lying = (rows.copy[labels.rows] > PLAIN) & (circle.distance(labels.angles_deg[:, 2], 0.0) > UPRIGHT_DEG)
+        error = np.where(lying, (angle == 2) * (error - 45), error).clip(0)
         plain = rows.copy[labels.rows[counted]] == PLAIN
         weight = np.where(plain, 1, AUGMENTED_WEIGHT * plain.sum() / max((~plain).sum(), 1))
         return np.sqrt(error[counted]) * weight, self.group[labels.rows[counted]]
@@ -146,7 +151,7 @@ class Search:
             (choice for choice, gain, noise in gains if gain <= self.caution * noise + price * losses.mean()), best
         )
 
-    def choose(self, axis_deg: float | None, angle: int) -> Choice:
+    def _choose(self, axis_deg: float | None, angle: int) -> Choice:
         strengths, where = self.learner.strengths, (axis_deg, angle)
         if not len(self.losses(*where, self.usual)[0]):
             return self.usual
@@ -167,12 +172,16 @@ class Search:
         blurred = self._best(*where, (best._replace(blur_deg=width) for width in BLURS_DEG))
         return self._plainest(*where, blurred, [best])
 
+    def choices(self, axis_deg: float | None) -> list[Choice]:
+        return [self.choose(axis_deg, angle) for angle in range(len(self.head.axes))]
+
     def beats(self, other: "Search", axis_deg: float | None) -> bool:
-        """Whether it clearly has the lower loss over all angles, at the usual strength."""
+        """Whether its choices clearly have the lower loss, over all angles."""
 
         def losses(search: Search) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-            for angle in range(len(self.head.axes)):
-                yield search.losses(axis_deg, angle, search._trusting(axis_deg, angle, self.usual.strength))
+            return (
+                search.losses(axis_deg, *angle_and_choice) for angle_and_choice in enumerate(search.choices(axis_deg))
+            )
 
         (own, group), (theirs, _) = (map(np.concatenate, zip(*losses(one), strict=True)) for one in (self, other))
         gain, noise = _gain(theirs, own, group)
@@ -222,15 +231,14 @@ def select(copies: Copies, folds: Folds, prior: Prior | None, expected_axis_deg:
                 Folds(folds.of_sample[kept], folds.group[kept], folds.grouping),
             )
     search = Search(copies, learner, folds, prior)
-    with progress("Cross-validation", 1 + len(method.head.axes)) as advance:
+    with progress("Cross-validation", 3) as advance:
         axis_deg = training.axis_deg if training.mirror == "on" else None
         if training.mirror == "auto":
             axis_deg = search.axis(expected_axis_deg)
+        advance(1)
+        search.choices(axis_deg)
+        advance(1)
         if learner.cheap and (copies.rows.copy > PLAIN).any():
             faint = Search(dataclasses.replace(copies, augmented_weight=FAINT_WEIGHT), learner, folds, prior)
             search = faint if faint.beats(search, axis_deg) else search
-        choices = []
-        for angle in range(len(method.head.axes)):
-            advance(1)
-            choices.append(search.choose(axis_deg, angle))
-    return Selection(choices, axis_deg, search, whole)
+    return Selection(search.choices(axis_deg), axis_deg, search, whole)
