@@ -48,7 +48,7 @@ STAGES = (
     Stage("without-buses", 1820, thin=True, withheld=("bus",)),
     Stage("thin", 2100, thin=True),
     Stage("whole", 2300),
-    # Much longer on merged tokens makes it worse, on renders and on photographs.
+    # Much longer on merged tokens made it worse on photographs.
     Stage("merged", 2950, merge=0.3),
     Stage("any", 3300, heads=0.05, afresh=True),
 )

@@ -63,9 +63,11 @@ class Predictor:
         settled = self.method.encoder.settle(self.params)
         return devices.bind(_answer_batch, self.method, shared=(settled, self.calibration))
 
-    def answer(self, jobs: Iterable[tuple[Job, Sequence[Crop]]]) -> Iterator[tuple[Job, list[dict[str, Any]]]]:
-        """For each job's crops, in order, the fields of a `Row`."""
-        sizes = batching.batch_sizes(heavy=self.method.encoder.heavy)
+    def answer(
+        self, jobs: Iterable[tuple[Job, Sequence[Crop]]], *, live: bool = False
+    ) -> Iterator[tuple[Job, list[dict[str, Any]]]]:
+        """For each job's crops, in order, the fields of a `Row`. A `live` frame is too short to pad to a batch."""
+        sizes = batching.batch_sizes(heavy=live or self.method.encoder.heavy)
         look = functools.partial(batching.in_batches, self._compiled, sizes=sizes)
         for job, found in righted(look, self._turned, jobs):
             yield job, [fields(answer) for answer in found]
