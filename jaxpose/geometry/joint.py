@@ -44,8 +44,8 @@ class Spectral(maximiser.Newton):
             value, gradient = jax.value_and_grad(lambda tangent: score(self.space.step(point, tangent)))(tangent)
             return gradient, (value, gradient)
 
-        curvature, first = jax.jacfwd(slope, has_aux=True)(jnp.zeros(self.space.dimensions, point.dtype))
-        return Local(point, *first, curvature)
+        curvature, (value, gradient) = jax.jacfwd(slope, has_aux=True)(jnp.zeros(self.space.dimensions, point.dtype))
+        return Local(point, value, gradient, curvature)
 
     def accepts(self, here: Local, there: Local) -> Array:
         """Near a peak, rounding hides a gain long before it hides a fall in the slope."""
@@ -88,7 +88,8 @@ def climb(joint: Joint, terms: Callable[[Array], tuple[Array, Array]], start: Ar
     fixed = jax.lax.stop_gradient(parameters)
 
     def score(points: Array, weight: Array, *parameters: Array) -> Array:
-        return penalised(*explicit(points, *parameters), weight)
+        value, violations = explicit(points, *parameters)
+        return penalised(value, violations, weight)
 
     def holds(points: Array) -> Array:
         """The violation over its slope is about the distance to where there is none, whatever its units."""
