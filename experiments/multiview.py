@@ -17,7 +17,7 @@ from jaxpose import metrics, rotations
 
 VIEWS = (2, 4, 8)
 SHUFFLES = 4
-HEADER = ("views", "groups", "method", "mean", "median", "within 15", "worst", "not converged")
+HEADER = ("views", "groups", "method", "mean", "median", "within 15, %", "worst", "not converged")
 
 
 @jax.jit

@@ -238,6 +238,8 @@ class Model:
     def answer(self, params: Params, inputs: PyTree) -> Answer:
         """What `predict` says of one crop. Pure, and the angles have implicit derivatives.
 
+        The pure methods take a crop as it is, whereas `predict` looks again at an object that lies on its side.
+
         Args:
             params: `model.params`, or a changed copy.
             inputs: One crop, from `prepare`. Use `jax.vmap` for a batch.

@@ -61,7 +61,7 @@ def fit(
         boxes: For pictures, n rows of x1, y1, x2, y2. Without them, each picture is one crop.
         from_: The model to start from, or None. The default method starts from `any`.
         method: "vit", "cnn", "fisher", "bow" or "generative".
-        preset: A named group of settings, such as "paper" or "accurate".
+        preset: A named group of settings, such as "fast", "accurate" or "paper".
         category: Picks a class from mixed data, and is the name that the detector looks for.
         split: The part of the data to use. By default it is the training part.
         format: The data's format, where it is not recognised.
