@@ -40,7 +40,7 @@ def main() -> None:
         options["keep"].mkdir(parents=True, exist_ok=True)
         for name in arguments.names or NAMES:
             cases = importlib.import_module(f"experiments.benchmarks.{name}").cases
-            for case in cases(*(options[wanted] for wanted in inspect.signature(cases).parameters)):
+            for case in cases(**{key: options[key] for key in options.keys() & inspect.signature(cases).parameters}):
                 repeats = case.repeats if arguments.repeats is None else arguments.repeats
                 print("\n".join(harness.run(dataclasses.replace(case, repeats=repeats))), flush=True)
 
