@@ -35,5 +35,5 @@ def cases(data: Path | None) -> Iterator[Case]:
     one = _azimuth_alone(three)
     peers = {"the same, with the azimuth alone": lambda: one.predict(pictures).azimuth}
     yield Case(
-        f"three angles, {len(pictures)} crops", lambda: three.predict(pictures).azimuth, peers, _agree, repeats=7
+        f"three angles, {len(pictures)} crops", lambda: three.predict(pictures).azimuth, peers, _agree, repeats=5
     )
