@@ -74,7 +74,8 @@ def measure(function: Callable[[], Any], *, watch_memory: bool = False) -> Timin
             return 0
 
     def watch() -> None:
-        while not done.wait(0.02):
+        # Looking costs milliseconds, so it is done ever more rarely in a long call.
+        while not done.wait(0.02 * len(samples)):
             samples.append(resident())
 
     samples, watcher = [resident()], threading.Thread(target=watch)
