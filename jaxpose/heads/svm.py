@@ -60,7 +60,7 @@ def solve(
     # Padded rows would slow the steps down if they stayed coupled to the others.
     used = jnp.any(sign != 0, axis=1)
     gram = gram * jnp.outer(used, used)
-    identity = jnp.eye(len(gram))
+    identity = jnp.eye(len(gram), dtype=gram.dtype)
     # It sets the speed, not the answer. This one suits features of unit mean square length.
     penalty = 4 * (1 + strength)
     inverse = jax.scipy.linalg.cho_solve((jnp.linalg.cholesky(gram + (strength + penalty) * identity), True), identity)
@@ -90,7 +90,7 @@ def solve(
         point = jax.lax.fori_loop(0, STEPS_PER_CHECK, step, point)
         return point, feasible(point), descent(feasible(point)), iterations + STEPS_PER_CHECK
 
-    zero = jnp.zeros_like(targets)
+    zero = jnp.zeros(targets.shape, jnp.result_type(gram, targets, offset, strength))
     _, dual, residual, _ = jax.lax.while_loop(
         lambda state: (violation(state[1], state[2]) > tolerance) & (state[3] < max_iterations),
         improve,
