@@ -50,7 +50,8 @@ class Suggester:
             raise InputError("Only a model of the method vit, with no bins, can suggest labels. Say `model=any`.")
         method = dataclasses.replace(model.method, training=Training())
         self.model = model
-        self._method = method.replace(cells=method.settings["cells"] or CELLS)
+        # Rounding the network to bytes would delay the first suggestion, and a person is slower than either network.
+        self._method = method.replace(cells=method.settings["cells"] or CELLS, int8=False)
         self._finding, self._taking = Locator(model.predictor, category), Locator(model.predictor, detect=False)
         self.category = category or model.category
 

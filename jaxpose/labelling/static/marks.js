@@ -119,7 +119,10 @@ export function drawDial(canvas, coverage, density, azimuth) {
     Object.assign(pen, { fillStyle: "#ffc80038" }).fill();
   }
   Object.assign(pen, { fillStyle: "#a0a7b5", textBaseline: "middle" });
-  for (const angle of around(4)) pen.fillText(angle || "camera", ...at(angle, 1 - (angle % 180 ? 19 : 15) / radius));
+  // A word under the arrow could not be read.
+  for (const angle of around(4).filter((angle) => azimuth === null || cos(angle - azimuth) < cos(28))) {
+    pen.fillText(angle || "camera", ...at(angle, 1 - (angle % 180 ? 19 : 15) / radius));
+  }
   if (azimuth === null) return;
   line(pen, [at(azimuth, 0), at(azimuth, 0.75)], ANSWER, 3);
   solid(pen, ANSWER, [at(azimuth, 0.92), at(azimuth - 8, 0.72), at(azimuth + 8, 0.72)]);

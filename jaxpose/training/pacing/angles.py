@@ -31,6 +31,8 @@ _LEAST_DEG = 225
 _OVERRUN = 1.4
 # The sizes of the path's errors, and those where followed points can overrule it.
 _PATH_SIZES, _ROUGH_PATH_SIZES = (0.6, 1.2, 2.4), (2.4, 4.8)
+# The same for mirror images, and where a model can overrule them. Light and background are never symmetric.
+_MIRROR_SIZES, _ROUGH_MIRROR_SIZES = (1.5, 3.0, 9.0), (5.0, 9.0)
 # The share of the points' steps that fit their circles, where the camera keeps its aim and distance.
 _RIGID = 0.55
 # As a share of the time.
@@ -108,7 +110,7 @@ def pace(
         pictures = evidence.joined(
             _by_circles(views, course, guess)[0] if circled else by_path,
             evidence.of_loop(views.distances, guess),
-            evidence.of_mirror(views.mirrored, guess),
+            evidence.of_mirror(views.mirrored, guess, _ROUGH_MIRROR_SIZES if is_known else _MIRROR_SIZES),
             *(evidence.of_densities(densities, guess) for densities in opinions),
         )
         angles, odds = evidence.solve(evidence.joined(pictures, wobbling))

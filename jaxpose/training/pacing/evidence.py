@@ -95,7 +95,7 @@ def of_loop(distances: np.ndarray, guess_deg: np.ndarray) -> Evidence:
     return _evidence(rows, values, [np.diag(errors**2)])
 
 
-def of_mirror(across: np.ndarray, guess_deg: np.ndarray) -> Evidence:
+def of_mirror(across: np.ndarray, guess_deg: np.ndarray, sizes: tuple[float, ...]) -> Evidence:
     """If the object is symmetric, the angles of any view and of its mirror image have one sum."""
     costs = [
         np.interp(circle.GRID_DEG - angle, guess_deg, row, period=360)
@@ -113,7 +113,7 @@ def of_mirror(across: np.ndarray, guess_deg: np.ndarray) -> Evidence:
     rows, values, angles, vague_deg = map(np.array, zip(*found or [(0 * same[0], 0.0, 0.0, 0.0)], strict=True))
     # Each pair is found from both its ends.
     varying = 2 * np.eye(len(rows)) + 3 * _alike(angles, 25)
-    return _evidence(rows, values, [_FREE + np.diag(vague_deg**2) + size**2 * varying for size in (1.5, 3.0, 9.0)])
+    return _evidence(rows, values, [_FREE + np.diag(vague_deg**2) + size**2 * varying for size in sizes])
 
 
 def of_circles(circles: circling.Circles, guess_deg: np.ndarray) -> Evidence:
@@ -151,7 +151,7 @@ def of_densities(densities: np.ndarray, guess_deg: np.ndarray) -> Evidence:
     # Take out what the window itself says, so that a flat density says nothing.
     share = np.clip(1 - variance / _REACH_DEG**2, 0.02, 1)
     values = guess_deg.round() + mean / np.maximum(share, 0.5)
-    fixed = _FREE + np.diag(0.05 * variance / share**3 + (0.2 * mean) ** 2)
+    fixed = _FREE + np.diag(0.01 * variance / share**3 + (0.2 * mean) ** 2)
     varying = 0.5 * _alike(guess_deg, 15) + 0.5 * _alike(guess_deg, 15, 2) + 0.2 * np.eye(len(values))
     return _evidence(np.eye(len(values)), values, [fixed + size**2 * varying for size in (2.5, 6.0, 18.0)])
 

@@ -25,7 +25,7 @@ from jaxpose.runtime.progress import progress
 from jaxpose.training.pacing import circling, motion, path
 from jaxpose.training.pacing.seen import Seen
 
-_CELLS, _BLUR_DEG = 6, 8.0
+_CELLS, _BLUR_DEG = 6, 6.0
 # The early tokens come from so many blocks of the backbone as it was published, whatever a model has done to them.
 _EARLY_BLOCKS = 8
 # Frames are held at this length while their moving part is found.
