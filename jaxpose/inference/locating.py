@@ -19,7 +19,7 @@ from jaxpose.inference.predictor import Predictor
 from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Row
 from jaxpose.records.samples import Sample, VideoFrame
-from jaxpose.runtime import batching
+from jaxpose.runtime import shares
 
 
 class Shot(NamedTuple):
@@ -115,7 +115,8 @@ class Locator:
             return (shot, picture) if self.searches(group[0]) else self.given(shot, picture)
 
         jobs = enumerate(crops.pictures(samples, self.scale))
-        decoded = batching.in_threads(decode, ((blank(job[0], index, _time_of(job[0][0])), job) for index, job in jobs))
+        shots = ((blank(job[0], index, _time_of(job[0][0])), job) for index, job in jobs)
+        decoded = shares.in_shares(decode, shots, held=lambda shot: shot[1][0])
         for (is_done, path), run in itertools.groupby(decoded, lambda job: (isinstance(job[1], list), job[0].video)):
             if is_done:
                 yield from run
@@ -130,9 +131,9 @@ class Locator:
                 assert found is not None
                 yield self.detected(shot, picture, found)
 
-    def answer(self, jobs: Iterable[Job]) -> Iterator[Shot]:
+    def answer(self, jobs: Iterable[Job], *, live: bool = False) -> Iterator[Shot]:
         """The shots, with each frame's own angles."""
-        for shot, outputs in self.predictor.answer(jobs):
+        for shot, outputs in self.predictor.answer(jobs, live=live):
             results = iter(outputs)
             rows = [dataclasses.replace(row, **next(results)) if row.status == "ok" else row for row in shot.rows]
             yield shot._replace(rows=rows)

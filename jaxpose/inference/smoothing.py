@@ -41,8 +41,8 @@ _mass_near = jax.jit(circle.mass_near, static_argnames="symmetry")
 Belief = Float[np.ndarray, "3 2 360"]
 
 
-class View(NamedTuple):
-    """What one frame says of an object."""
+class Estimate(NamedTuple):
+    """What is believed of one object's pose in one frame, before or after smoothing."""
 
     time_s: float
     density: Float[np.ndarray, " 360"]
@@ -77,27 +77,32 @@ class Memory(NamedTuple):
     pool: Pool
 
 
-def update(memory: Memory | None, view: View, symmetry: int = 1) -> tuple[Memory, View]:
+def update(memory: Memory | None, estimate: Estimate, symmetry: int = 1) -> tuple[Memory, Estimate]:
     """A frame's answer, given the earlier frames only."""
-    belief = _evidence(view) * (_predict(memory.belief, view.time_s - memory.time_s) if memory else _LAPSE_PRIOR)
+    belief = _evidence(estimate) * (
+        _predict(memory.belief, estimate.time_s - memory.time_s) if memory else _LAPSE_PRIOR
+    )
     path_deg = _peaks(belief)
-    pool = _contribution(view, path_deg, symmetry)
+    pool = _contribution(estimate, path_deg, symmetry)
     if memory:
-        pool = pool.plus(memory.pool, _kept(view.time_s - memory.time_s))
-    return Memory(view.time_s, belief, pool), _answer(view, path_deg, pool)
+        pool = pool.plus(memory.pool, _kept(estimate.time_s - memory.time_s))
+    return Memory(estimate.time_s, belief, pool), _answer(estimate, path_deg, pool)
 
 
-def both_ways(views: Sequence[View], symmetry: int = 1) -> list[View]:
+def both_ways(estimates: Sequence[Estimate], symmetry: int = 1) -> list[Estimate]:
     """Each frame's answer, given all frames."""
-    evidence, gaps_s = [_evidence(view) for view in views], np.diff([view.time_s for view in views])
+    evidence, gaps_s = (
+        [_evidence(estimate) for estimate in estimates],
+        np.diff([estimate.time_s for estimate in estimates]),
+    )
     paths_deg = [_peaks(belief) for belief in _posteriors(evidence, gaps_s)]
-    own = [_contribution(view, path_deg, symmetry) for view, path_deg in zip(views, paths_deg, strict=True)]
+    own = [_contribution(estimate, path_deg, symmetry) for estimate, path_deg in zip(estimates, paths_deg, strict=True)]
     pools, later = list(own), own[-1]
     for index, gap_s in enumerate(gaps_s):
         pools[index + 1] = own[index + 1].plus(pools[index], _kept(gap_s))
     for index, gap_s in reversed(list(enumerate(gaps_s))):
         pools[index], later = pools[index].plus(later, _kept(gap_s)), own[index].plus(later, _kept(gap_s))
-    return [_answer(*frame) for frame in zip(views, paths_deg, pools, strict=True)]
+    return [_answer(*frame) for frame in zip(estimates, paths_deg, pools, strict=True)]
 
 
 def _posteriors(evidence: Sequence[Belief], gaps_s: np.ndarray) -> list[Belief]:
@@ -112,11 +117,11 @@ def _posteriors(evidence: Sequence[Belief], gaps_s: np.ndarray) -> list[Belief]:
     return [before * frame * after / _LAPSE_PRIOR for before, frame, after in zip(*sides, strict=True)]
 
 
-def _evidence(view: View) -> Belief:
+def _evidence(estimate: Estimate) -> Belief:
     """In a lapse, the model cannot tell front from back and rules out no angle."""
-    away_deg = circle.distance(circle.GRID_DEG[None], np.nan_to_num(view.angles_deg[1:, None]))
+    away_deg = circle.distance(circle.GRID_DEG[None], np.nan_to_num(estimate.angles_deg[1:, None]))
     bumps = np.exp(-0.5 * (away_deg / TILT_WIDTH_DEG) ** 2) / (TILT_WIDTH_DEG * np.sqrt(2 * np.pi))
-    trusted = np.vstack([view.density, bumps]) + 1e-12
+    trusted = np.vstack([estimate.density, bumps]) + 1e-12
     return np.stack([trusted, np.maximum(trusted, np.roll(trusted, 180, axis=1)).clip(min=_LAPSE_FLOOR)], axis=1)
 
 
@@ -150,45 +155,47 @@ def mass(density: np.ndarray, angle_deg: float, symmetry: int) -> float:
     return float(_mass_near(density.astype(np.float32), float(angle_deg), CONFIDENCE_TOLERANCE_DEG, symmetry=symmetry))
 
 
-def _contribution(view: View, path_deg: np.ndarray, symmetry: int) -> Pool:
+def _contribution(estimate: Estimate, path_deg: np.ndarray, symmetry: int) -> Pool:
     """Surer frames weigh more. A frame is only as sure of the path as it finds the path likely."""
     folds = np.array([symmetry, 1, 1])
-    offsets_deg = np.nan_to_num(circle.difference(view.angles_deg * folds, path_deg * folds) / folds)
+    offsets_deg = np.nan_to_num(circle.difference(estimate.angles_deg * folds, path_deg * folds) / folds)
     agrees = abs(offsets_deg) <= AGREEMENT_DEG
-    of_path, of_own = (mass(view.density, angles[0], symmetry) for angles in (path_deg, view.angles_deg))
+    of_path, of_own = (mass(estimate.density, angles[0], symmetry) for angles in (path_deg, estimate.angles_deg))
     support = min(of_path / max(of_own, 1e-9), 1.0)
     tilt_support = np.exp(-0.5 * np.sum(offsets_deg[1:] ** 2) / CONFIDENCE_TOLERANCE_DEG**2)
-    weight = max(view.confidences[0], 1e-3)
+    weight = max(estimate.confidences[0], 1e-3)
     return Pool(
         weight,
-        weight * view.confidences * (support, support * tilt_support),
-        weight * np.outer([agrees[0], not agrees[0]], np.roll(view.density, -round(path_deg[0]))),
+        weight * estimate.confidences * (support, support * tilt_support),
+        weight * np.outer([agrees[0], not agrees[0]], np.roll(estimate.density, -round(path_deg[0]))),
         weight * agrees,
         weight * agrees * offsets_deg,
         weight * agrees[0] * np.exp(1j * np.deg2rad(symmetry * path_deg[0])),
     )
 
 
-def _answer(view: View, path_deg: np.ndarray, pool: Pool) -> View:
+def _answer(estimate: Estimate, path_deg: np.ndarray, pool: Pool) -> Estimate:
     backed = pool.agreeing > 1e-9 * pool.weight
     if not backed[0]:
-        return view
+        return estimate
     # The frames' mean offset takes out the path's lag, and leaves a lone or repeated frame its own answer.
-    azimuth, elevation, roll = np.where(backed, path_deg + pool.offsets_deg / (pool.agreeing + 1e-30), view.angles_deg)
-    if abs(view.angles_deg[1]) > POLE_DEG:
-        roll = view.angles_deg[2] + np.sign(view.angles_deg[1]) * (azimuth - view.angles_deg[0])
+    azimuth, elevation, roll = np.where(
+        backed, path_deg + pool.offsets_deg / (pool.agreeing + 1e-30), estimate.angles_deg
+    )
+    if abs(estimate.angles_deg[1]) > POLE_DEG:
+        roll = estimate.angles_deg[2] + np.sign(estimate.angles_deg[1]) * (azimuth - estimate.angles_deg[0])
     angles_deg = circle.wrap(azimuth), np.clip(circle.difference(elevation, 0.0), -90, 90), circle.difference(roll, 0.0)
     # Dissent stays as doubt, but the answer stays the highest peak.
     agreed, dissent = pool.densities
     density = agreed + dissent * min(1.0, 0.8 * agreed.max() / (np.ptp(dissent) + 1e-30))
     density = np.roll(density / density.sum(), round(path_deg[0])).astype(np.float32)
-    known_deg = np.where(np.isnan(view.angles_deg), np.nan, angles_deg)
-    return View(view.time_s, density, known_deg, _confidences(pool))
+    known_deg = np.where(np.isnan(estimate.angles_deg), np.nan, angles_deg)
+    return Estimate(estimate.time_s, density, known_deg, _confidences(pool))
 
 
 def _confidences(pool: Pool) -> np.ndarray:
     """The frames' mean, raised only as far as they agree from different sides of the object."""
     confidences = pool.confidences / pool.weight
     variance = 2 * (1 - abs(pool.facing) / pool.agreeing[0]) / np.deg2rad(FRESH_VIEW_DEG) ** 2
-    views = 1 + (INDEPENDENT_VIEWS - 1) * (1 - np.exp(-max(variance, 0.0)))
-    return confidences * (1 - max(1 - confidences[0], 0.0) ** views) / max(confidences[0], 1e-9)
+    worth = 1 + (INDEPENDENT_VIEWS - 1) * (1 - np.exp(-max(variance, 0.0)))
+    return confidences * (1 - max(1 - confidences[0], 0.0) ** worth) / max(confidences[0], 1e-9)

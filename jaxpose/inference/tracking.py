@@ -19,7 +19,7 @@ from jaxpose.inference import linking, smoothing
 from jaxpose.inference.extras import extras
 from jaxpose.inference.locating import Locator, Shot, blank
 from jaxpose.inference.predictor import Predictor
-from jaxpose.inference.smoothing import View
+from jaxpose.inference.smoothing import Estimate
 from jaxpose.records.errors import InputError
 from jaxpose.records.predictions import Predictions, Row
 from jaxpose.records.samples import Sample
@@ -101,7 +101,7 @@ class Tracker:
             job = locator.detected(shot, picture, followed.found)
         else:
             job = locator.given(shot, picture)
-        (shot,) = locator.answer([job])
+        (shot,) = locator.answer([job], live=True)
         links, shot = _link(state.links, shot, symmetry)
         memories, rows = filtered(self._predictor, state.memories, shot) if self._smooth else ({}, shot.rows)
         return State(state.frames + 1, time_s, followed, links, memories), Predictions(tuple(map(self._finish, rows)))
@@ -146,8 +146,10 @@ def filtered(predictor: Predictor, memories: Memories, shot: Shot) -> tuple[Memo
     kept = {number: old for number, old in memories.items() if 0 <= time_s - old.time_s < smoothing.INDEPENDENT_S}
     for index, row in enumerate(rows):
         if row.track is not None:
-            kept[row.track], view = smoothing.update(kept.get(row.track), _view(row, time_s), predictor.symmetry)
-            rows[index] = _row(predictor, row, view)
+            kept[row.track], estimate = smoothing.update(
+                kept.get(row.track), _estimate(row, time_s), predictor.symmetry
+            )
+            rows[index] = _row(predictor, row, estimate)
     return kept, rows
 
 
@@ -156,15 +158,17 @@ def smoothed(predictor: Predictor, shots: Iterable[Shot]) -> Iterator[list[Row]]
     upcoming, past = iter(shots), list[Shot]()
     blocks = iter(lambda: list(itertools.islice(upcoming, LAG_FRAMES)), [])
     for present, future in itertools.pairwise(itertools.chain(blocks, [[]])):
-        tracks: dict[int, dict[Row, View]] = defaultdict(dict)
+        tracks: dict[int, dict[Row, Estimate]] = defaultdict(dict)
         for shot in (*past, *present, *future):
             for row in shot.rows:
                 if row.track is not None:
-                    tracks[row.track][row] = _view(row, shot.time_s or 0.0)
-        answers: dict[Row, View] = {}
+                    tracks[row.track][row] = _estimate(row, shot.time_s or 0.0)
+        answers: dict[Row, Estimate] = {}
         for number in {row.track for shot in present for row in shot.rows if row.track is not None}:
-            views = tracks[number]
-            answers.update(zip(views, smoothing.both_ways(list(views.values()), predictor.symmetry), strict=True))
+            estimates = tracks[number]
+            answers.update(
+                zip(estimates, smoothing.both_ways(list(estimates.values()), predictor.symmetry), strict=True)
+            )
         for shot in present:
             yield [_row(predictor, row, answers[row]) if row in answers else row for row in shot.rows]
         past = present
@@ -186,12 +190,14 @@ def smooth(densities: ArrayLike, times_s: Sequence[float] | None = None) -> np.n
         raise InputError(f"Give densities of shape (frames, 360), not {frames.shape}, and a time for each or for none.")
     periods = (period for period in range(30, 360) if 360 % period == 0)
     symmetry = 360 // next((p for p in periods if np.allclose(frames, np.roll(frames, p, 1), 1e-3, 1e-7)), 360)
-    views = []
+    estimates = []
     for time_s, density in zip(np.arange(len(frames)) / FPS if times_s is None else times_s, frames, strict=True):
         peak_deg = float(density.argmax())
         confidences = np.array([smoothing.mass(density, peak_deg, symmetry), np.nan])
-        views.append(View(time_s, density, np.array([peak_deg, np.nan, np.nan]), confidences))
-    return np.array([view.density for view in smoothing.both_ways(views, symmetry)] if views else frames, np.float32)
+        estimates.append(Estimate(time_s, density, np.array([peak_deg, np.nan, np.nan]), confidences))
+    return np.array(
+        [estimate.density for estimate in smoothing.both_ways(estimates, symmetry)] if estimates else frames, np.float32
+    )
 
 
 def _link(links: linking.Links, shot: Shot, symmetry: int) -> tuple[linking.Links, Shot]:
@@ -201,19 +207,22 @@ def _link(links: linking.Links, shot: Shot, symmetry: int) -> tuple[linking.Link
     return links, shot._replace(rows=rows)
 
 
-def _view(row: Row, time_s: float) -> View:
+def _estimate(row: Row, time_s: float) -> Estimate:
     angles_deg, confidences = (row.azimuth, row.elevation, row.roll), (row.confidence, row.rotation_confidence)
-    return View(time_s, row.density, np.array(angles_deg), np.array(confidences))
+    return Estimate(time_s, row.density, np.array(angles_deg), np.array(confidences))
 
 
-def _row(predictor: Predictor, row: Row, view: View) -> Row:
+def _row(predictor: Predictor, row: Row, estimate: Estimate) -> Row:
     """The row with a smoothed answer, and the rival that its density now has."""
     symmetry, candidates_deg = predictor.symmetry, predictor.candidates_deg
-    (azimuth, elevation, roll), (confidence, rotation_confidence) = view.angles_deg.tolist(), view.confidences.tolist()
+    (azimuth, elevation, roll), (confidence, rotation_confidence) = (
+        estimate.angles_deg.tolist(),
+        estimate.confidences.tolist(),
+    )
     points_deg = circle.GRID_DEG[: 360 // symmetry] if candidates_deg is None else np.asarray(candidates_deg)
     if candidates_deg is not None:
         azimuth = float(points_deg[circle.distance(points_deg, azimuth, symmetry=symmetry).argmin()])
-    heights = view.density[points_deg.round().astype(int) % 360]
+    heights = estimate.density[points_deg.round().astype(int) % 360]
     away_deg = circle.distance(points_deg, azimuth, symmetry=symmetry)
     is_peak = (heights > np.roll(heights, 1)) & (heights >= np.roll(heights, -1))
     rivals = is_peak & (away_deg >= maximiser.RIVAL_GAP * 360 / symmetry)
@@ -226,7 +235,7 @@ def _row(predictor: Predictor, row: Row, view: View) -> Row:
         roll=roll,
         confidence=confidence,
         rotation_confidence=rotation_confidence,
-        density=view.density,
+        density=estimate.density,
         runner_up=rival_deg,
-        runner_up_mass=smoothing.mass(view.density, rival_deg, symmetry),
+        runner_up_mass=smoothing.mass(estimate.density, rival_deg, symmetry),
     )
