@@ -2,15 +2,17 @@
 
 import functools
 import itertools
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from typing import NamedTuple
 
 import jax
 import numpy as np
+from jaxtyping import PyTree
 
 from jaxpose.data.crops import Picture
 from jaxpose.detection import patches, prompts, suppression
 from jaxpose.detection.detector import Found, Tag
+from jaxpose.nets import integers
 from jaxpose.nets.owlvit import ImageTower
 from jaxpose.nets.transformer import fast_dtype
 from jaxpose.runtime import batching, devices, weights
@@ -26,18 +28,19 @@ RIVALRY = 0.5
 FILLING_SHARE, FILLING_BONUS, FILLING_PENALTY = 0.6, 0.7, 1.3
 # Small boxes are wrong more often than their scores say. A logit gains this much for each factor of e in the box's
 # share of the picture, between a box of about half a patch and one of about eight.
-SIZE_GAIN, PLAIN_SHARE = 0.3, 0.007
-# The smallest object that the detector finds still has pixels enough at this length of the picture.
-DECODED_LENGTH = 1900
+SIZE_GAIN, PLAIN_SHARE = 0.15, 0.007
+# Who asks for tiles is after small objects, so every logit gains this instead.
+TILES_BONUS = 0.3
 # A box this near a tile's inner edge, as a share of the tile, may be only a part of its object.
 _EDGE = 0.01
 # Raise it when a change alters the detections, so that stored ones are not used.
-_VERSION = 3
+_VERSION = 5
 
 
 @functools.cache
 def _tower(source: str) -> ImageTower:
-    return ImageTower(weights.read(source), weights.config(source), dtype=fast_dtype())
+    tower = ImageTower(weights.read(source), weights.config(source), dtype=fast_dtype())
+    return integers.in_bytes(tower) if integers.are_fastest() else tower
 
 
 def _search(tower: ImageTower, embeddings: jax.Array, inputs: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
@@ -45,28 +48,36 @@ def _search(tower: ImageTower, embeddings: jax.Array, inputs: tuple[jax.Array, .
 
 
 @functools.lru_cache(maxsize=8)
-def _network(texts: tuple[str, ...]) -> functools.partial:
-    placed = devices.replicate((_tower(WEIGHTS), prompts.embeddings(WEIGHTS, texts)))
-    return functools.partial(devices.spread(_search), *placed)
+def network(texts: tuple[str, ...]) -> Callable[[PyTree], PyTree]:
+    """From a batch of windows' pixels and cells, to their boxes and their logits for these prompts."""
+    return devices.bind(_search, shared=(_tower(WEIGHTS), prompts.embeddings(WEIGHTS, texts)))
 
 
-def select(boxes: np.ndarray, logits: np.ndarray, *, lead: float, threshold: float, small: bool = False) -> Found:
+def select(
+    boxes: np.ndarray,
+    logits: np.ndarray,
+    *,
+    lead: float,
+    threshold: float,
+    small: bool = False,
+    size_gain: float = SIZE_GAIN,
+) -> Found:
     """Score, threshold and suppress duplicates. Boxes are shares of the picture. The first logit is the category's.
 
-    With `small`, the user is after small objects, so they score as large ones do.
+    With `small`, the user is after small objects, so size does not count.
     """
     boxes = boxes.clip(0, 1)
     area = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
     surplus = logits[:, 0] - logits[:, 1:].max(axis=1, initial=-np.inf) - lead
     logit = logits[:, 0] + np.where(np.isfinite(surplus), np.minimum(surplus - RIVALRY, RIVALRY), 0)
     logit += np.where(area < FILLING_SHARE, 0, np.where(surplus >= 0, FILLING_BONUS, -FILLING_PENALTY))
-    logit += SIZE_GAIN * np.log((area / PLAIN_SHARE).clip(np.e if small else np.e**-2, np.e))
+    logit += TILES_BONUS if small else size_gain * np.log((area / PLAIN_SHARE).clip(np.e**-2, np.e))
     found = np.column_stack([boxes, np.exp(-np.logaddexp(0, -logit))])
     found = found[(found[:, 4] >= threshold) & (area > 0)]
     return found[suppression.distinct(found)]
 
 
-def _in_picture(window: patches.Window, boxes: np.ndarray) -> np.ndarray:
+def in_picture(window: patches.Window, boxes: np.ndarray) -> np.ndarray:
     """Boxes on a window's canvas, as shares of the picture. Those that a tile cuts off become empty."""
     boxes = boxes / np.tile(window.extent, 2)[None]
     start, stop = window.box.reshape(2, 1, 2)
@@ -81,7 +92,7 @@ class Owl(NamedTuple):
     tiles: bool = False
 
     def scale_for(self, width: int, height: int) -> float:
-        return DECODED_LENGTH / max(width, height)
+        return patches.TILED_LENGTH / max(width, height)
 
     def recipe(self) -> tuple[object, ...]:
         """All that the detections depend on, beside the picture."""
@@ -89,15 +100,15 @@ class Owl(NamedTuple):
 
     def find(self, jobs: Iterable[tuple[Tag, Picture | None]]) -> Iterator[tuple[Tag, Found | None]]:
         cut = ((tag, seen, patches.windows(seen.pixels, tiles=self.tiles) if seen else []) for tag, seen in jobs)
-        network, sizes = _network(prompts.query(self.category).texts), batching.batch_sizes(heavy=True)
+        search, sizes = network(prompts.query(self.category).texts), batching.batch_sizes(heavy=True)
         # A batch holds windows of one length.
         for _, run in itertools.groupby(cut, lambda job: job[2] and len(job[2][0].cells)):
             inputs = ((job, [(window.pixels, window.cells) for window in job[2]]) for job in run)
-            for (tag, seen, windows), outputs in batching.in_batches(network, inputs, sizes):
+            for (tag, seen, windows), outputs in batching.in_batches(search, inputs, sizes):
                 yield tag, self._found(seen, windows, outputs) if seen else None
 
     def _found(self, picture: Picture, windows: list[patches.Window], outputs: list[tuple[np.ndarray, ...]]) -> Found:
-        boxes = np.vstack([_in_picture(window, boxes) for window, (boxes, _) in zip(windows, outputs, strict=True)])
+        boxes = np.vstack([in_picture(window, boxes) for window, (boxes, _) in zip(windows, outputs, strict=True)])
         logits = np.vstack([logits for _, logits in outputs])
         lead = prompts.query(self.category).lead
         found = select(boxes, logits, lead=lead, threshold=self.threshold, small=self.tiles)

@@ -9,14 +9,14 @@ import numpy as np
 from jaxpose.data import crops
 
 PATCH, CANVAS = 32, 24
-# How many patches a small picture and any other keep. Each number is one compiled program.
-SMALL, LARGE = 207, 391
+# How many patches a window may keep. Each number is one compiled program.
+LENGTHS = (207, 287, 391)
 # A picture is cut into this many times more patches than it keeps, and the emptiest are dropped.
 SPARE = 1.075
-# A picture is small if its patches would enlarge it at least this much.
-ENLARGEMENT = 1.3
+# A picture gains nothing from being enlarged further, and a grid with this share of the patches that it needs will do.
+ENLARGEMENT, ENOUGH = 1.3, 0.87
 # Tiles show a picture at this length at most, and overlap by at least this share.
-TILED_LENGTH, TILE_OVERLAP = 1750, 0.12
+TILED_LENGTH, TILE_OVERLAP = 1920, 0.12
 # A picture this many times as long as it is broad always gets tiles, of about the second shape.
 STRIP, STRIP_TILE, MAX_STRIP_TILES = 2.5, 1.8, 5
 _TILE_PIXELS = np.array([24, 18]) * PATCH
@@ -47,7 +47,8 @@ def windows(pixels: np.ndarray, *, tiles: bool = False) -> list[Window]:
     if counts.prod() > 1:
         starts = (np.linspace(0, room, count).astype(int) for room, count in zip(size - tile, counts, strict=True))
         parts += [(np.array(start), start + tile) for start in itertools.product(*starts)]
-    kept = SMALL if size.prod() * ENLARGEMENT**2 <= SMALL * SPARE * PATCH**2 else LARGE
+    needed = tile.prod() * min(ENLARGEMENT / PATCH, CANVAS / tile.max()) ** 2
+    kept = next((length for length in LENGTHS if length >= ENOUGH * needed), LENGTHS[-1])
     return [
         Window(*_cut(pixels[start[1] : stop[1], start[0] : stop[0]], kept), np.concatenate([start / size, stop / size]))
         for start, stop in parts

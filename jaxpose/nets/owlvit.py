@@ -27,11 +27,26 @@ _BLOCK_NAMES = (
 )
 
 
+def _block_weights(weights: Weights, block: str) -> Weights:
+    """One block's arrays, with the second norm's gain and bias moved into the expansion.
+
+    The block computes the same. But a few gains are large, and would leave the other inputs few steps of a byte.
+    """
+    own = {f"{name}.{kind}": weights[f"{block}.{name}.{kind}"] for name in _BLOCK_NAMES for kind in ("weight", "bias")}
+    gain, bias, kernel = own["layer_norm2.weight"], own["layer_norm2.bias"], own["mlp.fc1.weight"]
+    return own | {
+        "layer_norm2.weight": np.ones_like(gain),
+        "layer_norm2.bias": np.zeros_like(bias),
+        "mlp.fc1.weight": kernel * gain[None],
+        "mlp.fc1.bias": own["mlp.fc1.bias"] + kernel @ bias,
+    }
+
+
 def _blocks(weights: Weights, tower: str, config: Mapping[str, Any], dtype: str, *, causal: bool) -> nnx.List:
     return nnx.List(
         Block(
-            weights,
-            [f"{tower}.encoder.layers.{layer}.{name}" for name in _BLOCK_NAMES],
+            _block_weights(weights, f"{tower}.encoder.layers.{layer}"),
+            _BLOCK_NAMES,
             heads=config["num_attention_heads"],
             epsilon=config["layer_norm_eps"],
             activation=transformer.quick_gelu,
@@ -133,7 +148,7 @@ def _among(block: Block, x: Array, others: Array) -> Array:
     def mix(query: Array, *own: Array) -> Array:
         theirs = (dense(context).reshape(len(others), block.heads, -1) for dense in (block.key, block.value))
         key, value = (jnp.concatenate(pair) for pair in zip(own, theirs, strict=True))
-        return transformer.attention(query, key, value, block.key.kernel[...].dtype, causal=False)
+        return transformer.attention(query, key, value, block.dtype, causal=False)
 
     return block(x, mix=mix)
 

@@ -26,7 +26,7 @@ def bright_spots(inputs):
 
 @pytest.fixture
 def network(monkeypatch):
-    monkeypatch.setattr(owl, "_network", lambda texts: bright_spots)
+    monkeypatch.setattr(owl, "network", lambda texts: bright_spots)
 
 
 @pytest.fixture
@@ -128,13 +128,22 @@ def test_a_wide_or_tall_frame_gets_tiles_unasked(network):
 
 @pytest.mark.parametrize("size", [(1, 1), (3, 900), (320, 320), (500, 375), (1280, 720), (1900, 1900), (1900, 40)])
 @pytest.mark.parametrize("tiles", [False, True])
-def test_any_picture_makes_a_few_windows_of_one_of_two_lengths(size, tiles):
+def test_any_picture_makes_a_few_windows_of_one_length(size, tiles):
     windows = patches.windows(np.zeros((*size[::-1], 3), np.uint8), tiles=tiles)
     assert len(windows) <= (13 if tiles else 7)
-    assert {len(set(window.cells)) for window in windows} in ({patches.SMALL}, {patches.LARGE})
+    assert {len(set(window.cells)) for window in windows} in [{length} for length in patches.LENGTHS]
     assert all(
         window.pixels.shape == (32 * len(window.cells), 32, 3) and window.extent.max() <= 1 for window in windows
     )
+
+
+@pytest.mark.parametrize(
+    ("size", "length"), [((270, 270), 207), ((500, 375), 287), ((1280, 720), 287), ((900, 675), 391), ((900, 900), 391)]
+)
+def test_a_picture_gets_the_patches_that_its_size_and_shape_need(size, length):
+    (window,) = patches.windows(np.zeros((*size[::-1], 3), np.uint8))
+    assert len(window.cells) == length
+    assert window.extent[0] / window.extent[1] == pytest.approx(size[0] / size[1], rel=0.07)
 
 
 def test_the_shortcuts_leave_the_networks_best_box_as_it_was(pretrained):
