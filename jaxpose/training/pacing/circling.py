@@ -78,7 +78,7 @@ def _corners(grey: np.ndarray, taken: np.ndarray) -> np.ndarray:
 
 
 def _moved(before: np.ndarray, after: np.ndarray, places: np.ndarray) -> np.ndarray:
-    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, places, None, winSize=(_WINDOW, _WINDOW), maxLevel=2)  # type: ignore[call-overload]
+    moved, found, _ = cv2.calcOpticalFlowPyrLK(before, after, places, None, winSize=(_WINDOW, _WINDOW), maxLevel=2)
     return np.where(found, moved, np.float32(-1e3))
 
 

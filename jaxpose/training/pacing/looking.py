@@ -61,7 +61,7 @@ def _look(encoder: Patches, params: Params, plain: Dinov2, pixels: Array) -> Loo
 
 def _density(outputs: Array) -> Array:
     """A head's score is the density, blurred by the bump that it was fitted to. This leaves a narrower blur."""
-    bump = circular.targets(np.zeros(1))[0, : circular.HARMONICS]
+    bump = np.asarray(circular.targets(np.zeros(1)))[0, : circular.HARMONICS]
     narrow = np.exp(-0.5 * (np.arange(1, circular.HARMONICS + 1) * np.deg2rad(_BLUR_DEG)) ** 2)
     moments = outputs[: 2 * circular.HARMONICS] * np.tile(narrow / bump, 2)
     density = jnp.maximum(1 + 2 * circular.score(moments, circle.GRID_DEG), 1e-3)
