@@ -20,6 +20,8 @@ MIN_CORRELATION = 0.8
 TOLERATED_LOSS = 0.25
 # When one object passes behind another, a box may hold both. So this many frames are all searched, until it is back.
 PATIENCE = 20
+# A new box is only a part of an object if this share of it lies in boxes that score this many times as high.
+PART_SHARE, PART_SCORE_RATIO = 0.5, 2.0
 # A patch is a box at 32 x 32, less its rim, which is mostly background. It is sought 0.8 of a box each way.
 _CELLS, _RIM, _REACH = 32, 2, 24
 _ZOOMS = (1.0, 1.05, 1 / 1.05)
@@ -102,6 +104,8 @@ def step(detector: Detector, state: Following, picture: Picture, every: int = EV
             return Following(targets, state.age + 1, scene)
     ((_, found),) = detector.find([(None, picture)])
     assert found is not None
+    if state.targets:
+        found = _without_new_parts(found, state.found)
     searched = _start(picture, found)
     if state.patience and len(found) < state.awaited:
         awaited, patience = state.awaited, state.patience - 1
@@ -112,6 +116,13 @@ def step(detector: Detector, state: Following, picture: Picture, every: int = EV
     # The object in front is still in full view, and its own pixels bound it better than a box that may hold both.
     kept = _follow(state.targets, picture)
     return Following((*kept, *_apart(searched, _found(kept))), 0, scene, awaited, patience)
+
+
+def _without_new_parts(found: Found, before: Found) -> Found:
+    """What shows of a hidden object, such as a roof or a wheel, gets a weak box that must not start a track."""
+    is_new = iou(found[:, :4], before[:, :4]).max(axis=1) < 0.5
+    is_stronger = found[None, :, 4] >= PART_SCORE_RATIO * found[:, 4, None]
+    return found[~is_new | (np.sum(suppression.shares_inside(found) * is_stronger, axis=1) < PART_SHARE)]
 
 
 def _apart(targets: Iterable[Target], found: Found) -> tuple[Target, ...]:

@@ -9,11 +9,15 @@ from jaxpose.geometry.boxes import iou
 MAX_OVERLAP, MAX_INSIDE = 0.4, 0.99
 
 
+def shares_inside(found: Found) -> np.ndarray:
+    """For each box, a row with the share of its area that lies in each box."""
+    overlap, area = iou(found[:, :4], found[:, :4]), np.prod(found[:, 2:4] - found[:, :2], axis=1)
+    return np.asarray(overlap / (1 + overlap) * (area[:, None] + area[None]) / area[:, None])
+
+
 def distinct(found: Found) -> list[int]:
     """Which of the boxes are no duplicates, best first."""
-    overlap, area = iou(found[:, :4], found[:, :4]), np.prod(found[:, 2:4] - found[:, :2], axis=1)
-    inside = overlap / (1 + overlap) * (area[:, None] + area[None]) / area[:, None]
-    duplicate = (overlap > MAX_OVERLAP) | (inside > MAX_INSIDE)
+    duplicate = (iou(found[:, :4], found[:, :4]) > MAX_OVERLAP) | (shares_inside(found) > MAX_INSIDE)
     kept: list[int] = []
     for index in np.argsort(-found[:, 4], kind="stable").tolist():
         if not duplicate[index, kept].any():

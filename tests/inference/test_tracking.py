@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 from jaxpose import InputError, Sample, circle
-from jaxpose.data import synthetic, video
-from jaxpose.detection import owl
+from jaxpose.data import crops, synthetic, video
+from jaxpose.detection import following, owl
 from jaxpose.geometry.boxes import iou
 from jaxpose.inference import linking, tracking
 from jaxpose.records.samples import VideoFrame
@@ -106,6 +106,25 @@ def test_in_a_file_an_object_is_followed_back_to_where_it_appeared(tiny_model, f
     result = tiny_model.predict(film(map(paint, scene)), category="toy")
     assert np.bincount(result.image_index).tolist() == [1, 1] + [2] * 6
     assert set(result.track) == {0, 1} and len(searches) == 2
+
+
+@pytest.mark.parametrize(
+    ("first", "extra", "kept"),
+    [
+        (False, (120, 20, 180, 50, 0.2), False),
+        (False, (120, 20, 180, 50, 0.6), True),
+        (False, (180, 20, 240, 50, 0.2), True),
+        (True, (120, 20, 180, 50, 0.2), True),
+    ],
+)
+def test_a_weak_box_on_a_known_object_starts_no_track_unless_it_was_there_before(first, extra, kept, monkeypatch):
+    known = (100, 32, 196, 96, 0.8)
+    results = iter([[known, extra] if first else [known], [known, extra]])
+    monkeypatch.setattr(owl.Owl, "find", lambda _, jobs: [(None, np.array(next(results), float))])
+    state, picture = following.Following(), crops.Picture(paint([(1, 90, 100)]), 480, 128)
+    for _ in range(2):
+        state = following.step(owl.Owl("toy"), state, picture, every=1)
+    assert len(state.found) == 1 + kept
 
 
 def test_a_cut_ends_a_track_even_if_the_object_stays(tiny_model):
