@@ -77,13 +77,17 @@ def spread(function: Callable[..., Any], static: int = 0, donated: tuple[int, ..
 
     The result takes over the memory of the arguments at the positions `donated`, which must not be used again.
     """
-    return jax.jit(
+    program = jax.jit(
         function,
         static_argnums=tuple(range(static)),
         donate_argnums=donated,
         out_shardings=_sharding(),
         compiler_options=_COMPILER_OPTIONS.get(jax.default_backend()),
     )
+    # A CPU does not run programs in the order of their calls, and two at once mix up their messages to other hosts.
+    if jax.process_count() > 1 and jax.default_backend() == "cpu":
+        return lambda *arguments: jax.block_until_ready(program(*arguments))
+    return program
 
 
 def bind(function: Callable[..., Any], *static: Hashable, shared: tuple[PyTree, ...]) -> Callable[[PyTree], PyTree]:
