@@ -17,7 +17,7 @@ class Keypoints(NamedTuple):
 
     # Shape (m, d), of any scale.
     descriptors: Any
-    # Shape (m, 2): x and y as shares of the object's box, from 0 to 1.
+    # Shape (m, 2): x and y as shares of the object's box, from 0 to 1, or as `to_isotropic` gives them.
     locations: Any
     # Shape (m,): false for padding.
     valid: Any
@@ -27,6 +27,19 @@ def grid_locations(columns: int, rows: int) -> np.ndarray:
     """The centres of a grid's cells in the unit square, row by row."""
     x, y = np.meshgrid((np.arange(columns) + 0.5) / columns, (np.arange(rows) + 0.5) / rows)
     return np.stack([x.ravel(), y.ravel()], axis=1).astype(np.float32)
+
+
+def _stretch(width: int, height: int) -> np.ndarray:
+    return np.array([[width, height]], np.float32) / np.float32(np.sqrt(width * height))
+
+
+def to_isotropic(shares: np.ndarray, width: int, height: int) -> np.ndarray:
+    """Locations whose x and y have one unit, the root of the box's area. The centre stays at 0.5."""
+    return (shares - 0.5) * _stretch(width, height) + 0.5
+
+
+def to_shares(isotropic: np.ndarray, width: int, height: int) -> np.ndarray:
+    return (isotropic - 0.5) / _stretch(width, height) + 0.5
 
 
 def _upright(place: Sequence[float], size: float) -> Any:
@@ -41,7 +54,15 @@ def sift(pixels: np.ndarray, *, detected: int, grid: int = 0, plain: bool = Fals
     """SIFT features of a uint8 RGB crop: the strongest `detected` keypoints, then up to `grid` evenly spread ones.
 
     They are upright RootSIFT, one for each place, half as large again as detected.
-    With `plain`, detected keypoints stay as OpenCV gives them, and there is no root.
+
+    Args:
+        pixels: Of shape (height, width, 3).
+        detected: The most keypoints to keep.
+        grid: The most features to add on a grid.
+        plain: Keep keypoints as OpenCV orients and sizes them, and take no root.
+
+    Returns:
+        Descriptors of shape (`detected + grid`, 128), their locations as shares of the crop, and a mask.
     """
     import cv2
 

@@ -1,9 +1,10 @@
 """From a picture's features to a score for each pose (Fenzi & Ostermann, section 3.3), all in log space.
 
 Unless `Settings.printed` is set, this departs from the paper as follows.
-- Eq. 10 weighs a regressor by the distance u and multiplies the error by the covariance R, which favours bad matches.
+- Eq. 10 weighs a regressor by the distance u and multiplies the error by the covariance R, so worse matches weigh more.
   Here the error is divided by a shrunk R, and the weight evens out the number of tracks over poses.
 - G(pose, beta) is 1 over the whole range of a track, so that the training angles themselves are not favoured.
+- Eq. 9 takes each feature's best cluster. Here its candidates are summed, which keeps the score smooth.
 - Eq. 12 adds probabilities. Here each feature's are normalised over pose, mixed with clutter, and multiplied.
 """
 
@@ -22,7 +23,10 @@ from jaxpose.generative.settings import Settings
 from jaxpose.generative.space import embed
 from jaxpose.geometry import circle
 from jaxpose.geometry.space import Score
+from jaxpose.records.errors import InputError
 
+# The affinity matrix has the square of this many entries: 100 MB.
+MAX_CANDIDATES = 5000
 # Stands for the log of zero, and keeps sums and gradients finite.
 IMPOSSIBLE = -1e9
 # Keeps the variance above zero for a picture that the model has seen.
@@ -65,6 +69,11 @@ def find_candidates(model: GenerativeModel, keypoints: Keypoints, settings: Sett
     """Nearest clusters, weighed by graph matching (Eq. 5 to 7, and 11). The keypoints are in the model's space."""
     (points, locations, valid), (_, representatives, model_locations) = keypoints, map(jnp.asarray, model.clusters)
     count = min(settings.candidates_per_feature, len(representatives))
+    if len(points) * count > MAX_CANDIDATES:
+        raise InputError(
+            f"{len(points):,} features with {count} candidates each are more than the {MAX_CANDIDATES:,} candidates "
+            f"that one picture may have. Keep the strongest {MAX_CANDIDATES // count:,} features."
+        )
     clusters = graph.nearest(points, representatives, count)
     distances = jnp.sqrt(jnp.sum((points[:, None] - representatives[clusters]) ** 2, axis=2) + graph.TINY)
     scores, converged = jnp.ones(clusters.size), jnp.array(True)
@@ -84,14 +93,13 @@ def find_candidates(model: GenerativeModel, keypoints: Keypoints, settings: Sett
 def component(
     point: Float[Array, " d"], track: Track, log_weight: Float[Array, ""], scale: Float[Array, ""], settings: Settings
 ) -> Component:
-    """Expand the error of one track's prediction for one feature. `scale` multiplies the track's variance."""
-    offset, metric = point - track.mean, 1 / (scale * track.variance)
+    """Expand the error of one track's prediction for one feature. `scale` divides it."""
+    offset, metric = point - track.mean, track.variance**settings.power_of_r / scale
     if settings.printed:
         kernels = circle.kernel(track.angles_deg[:, None], track.angles_deg[None, :], settings.width_deg)
         # Eq. 2 gives the training descriptors back. Padding gives the prediction at the last angle.
         seen = jnp.dot(kernels, track.weights, precision="highest") + settings.ridge * track.weights
         log_weight = jnp.log(jnp.min(jnp.sum((offset[None] - seen) ** 2, axis=1)) + graph.TINY) / 2
-        metric = track.variance
     weighted = track.weights * metric[None]
     return Component(
         log_weight,
@@ -103,13 +111,22 @@ def component(
 
 
 def match(model: GenerativeModel, keypoints: Keypoints, settings: Settings) -> Mixture:
-    """All the work on one picture that does not depend on the pose."""
+    """All the work on one picture that does not depend on the pose. Pure.
+
+    Args:
+        model: From `fit`.
+        keypoints: Descriptors of shape (m, d), locations of shape (m, 2), and a mask of shape (m,).
+        settings: Those of the fit. `m` times `candidates` may be at most 5,000.
+
+    Returns:
+        Each feature's candidates and their terms of Eq. 10, for `objective`.
+    """
     valid = jnp.asarray(keypoints.valid, bool)
     descriptors, locations = (jnp.where(valid[:, None], array, 0).astype(float) for array in keypoints[:2])
     points = embed(model.space, descriptors, locations)
     candidates = find_candidates(model, Keypoints(points, locations, valid), settings)
     typical = jnp.sum(candidates.distances[:, 0] ** 2, where=valid) / jnp.maximum(jnp.sum(valid), 1)
-    scale = settings.voting.bandwidth * (typical + SMALLEST_ERROR)
+    scale = settings.voting.bandwidth * jnp.where(settings.printed, 1, typical + SMALLEST_ERROR)
 
     members = jnp.asarray(model.clusters.members)[candidates.clusters].T
     tracks = take(model.regressors, jnp.maximum(members, 0), settings.track_views)
@@ -143,7 +160,11 @@ def log_terms(mixture: Mixture, azimuth_deg: ArrayLike, settings: Settings) -> F
 
 
 def _feature_log_likelihoods(mixture: Mixture, azimuth_deg: ArrayLike, settings: Settings) -> Float[Array, " m"]:
-    return jax.nn.logsumexp(log_terms(mixture, azimuth_deg, settings), axis=(0, 1))
+    terms = log_terms(mixture, azimuth_deg, settings)
+    if settings.printed:
+        # Eq. 9: each feature takes its best cluster.
+        return jnp.max(jax.nn.logsumexp(terms, axis=0), axis=0)
+    return jax.nn.logsumexp(terms, axis=(0, 1))
 
 
 def _on_grid(mixture: Mixture, settings: Settings) -> tuple[Float[Array, "grid m"], Float[Array, " m"]]:
@@ -165,7 +186,15 @@ def _pool(logs: Float[Array, " m"], log_means: Float[Array, " m"], valid: Array,
 
 
 def objective(mixture: Mixture, settings: Settings) -> Score:
-    """The log of Eq. 12, as a differentiable function of one angle. Give it to `circle.maximise`."""
+    """The log of Eq. 12 for one picture. Pure.
+
+    Args:
+        mixture: From `match`.
+        settings: The same as for `match`.
+
+    Returns:
+        A differentiable function from one azimuth in degrees to a score. Give it to `circle.maximise`.
+    """
     _, log_means = _on_grid(mixture, settings)
     return lambda angle: _pool(_feature_log_likelihoods(mixture, angle, settings), log_means, mixture.valid, settings)
 

@@ -24,6 +24,8 @@ class Clusters(NamedTuple):
 
 
 class GenerativeModel(NamedTuple):
+    """The regressors of all tracks, and their clusters. Its float arrays have gradients; the integers are indices."""
+
     space: Space
     regressors: Regressors
     # Lowers the say of tracks at poses that have many.
@@ -38,7 +40,17 @@ def restore(arrays: Mapping[str, Any]) -> GenerativeModel:
 
 
 def fit(views: Keypoints, azimuth_deg: Any, sequence: Any, settings: Settings) -> GenerativeModel:
-    """Track, regress and cluster. `sequence` has a label for each view, equal for the views of one object."""
+    """Follow features through each object's views, fit a regressor to each track, and cluster the tracks. Host code.
+
+    Args:
+        views: Descriptors of shape (views, m, d), locations of shape (views, m, 2), and a mask of shape (views, m).
+        azimuth_deg: The pose of each view.
+        sequence: A label for each view, equal for the views of one object.
+        settings: Give the same ones to `match` and `estimate`.
+
+    Returns:
+        The model, as NumPy arrays.
+    """
     views = Keypoints(np.asarray(views.descriptors), np.asarray(views.locations), np.asarray(views.valid, bool))
     azimuth_deg, sequence = np.asarray(azimuth_deg, float), np.asarray(sequence)
     _check(views, azimuth_deg, sequence)
@@ -107,12 +119,12 @@ def _find_tracks(
 
 
 def _shrink(variances: np.ndarray, lengths: np.ndarray, settings: Settings) -> np.ndarray:
-    """R of Eq. 10: each track's residual variance, drawn towards the mean of all tracks and dimensions."""
+    """R of Eq. 10: each track's residual variance, drawn towards the mean of all tracks, and relative to it."""
     measured = lengths > 1
     pooled = max(float(variances[measured].mean()), 1e-9) if measured.any() else 1.0
     own = variances.mean(axis=1, keepdims=True) if settings.variance == "scalar" else variances
     shrunk = np.where(measured[:, None], (1 - settings.shrinkage) * own + settings.shrinkage * pooled, pooled)
-    return (shrunk if settings.printed else np.clip(shrunk / pooled, 1e-4, 1e4)).astype(np.float16)
+    return np.clip(shrunk / pooled, 1e-4, 1e4).astype(np.float16).astype(np.float32)
 
 
 def _balance(centres_deg: np.ndarray) -> np.ndarray:

@@ -58,7 +58,7 @@ class Regressors(NamedTuple):
 
     offsets: ArrayLike
     angles_deg: ArrayLike
-    # Half precision.
+    # Rounded to half precision, which halves a model file, but held in float32, which optimisers need.
     weights: ArrayLike
     means: ArrayLike
     variances: ArrayLike
@@ -101,4 +101,4 @@ def fit_tracks(
             rows = offsets[tracks, None] + np.arange(views) * valid
             fitted = jax.device_get(_fit_batch(angles_deg[rows], descriptors[rows], valid, width_deg, ridge))
             weights[rows[valid]], means[tracks], variances[tracks] = fitted.weights[valid], fitted.mean, fitted.variance
-    return Regressors(offsets, angles_deg, weights, means, variances)
+    return Regressors(offsets, angles_deg, weights.astype(np.float32), means.astype(np.float32), variances)

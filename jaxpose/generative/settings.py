@@ -5,6 +5,8 @@ from typing import Literal, NamedTuple
 
 from jaxpose.records.errors import InputError
 
+PRINTED_BANDWIDTH = 0.25
+
 
 class Voting(NamedTuple):
     """The settings of these names, with the defaults filled in."""
@@ -43,9 +45,14 @@ class Settings:
     geometry: bool = True
     tau1_deg: float = 30.0
     tau2: float = 1.5
-    # Eq. 10 and 12 as printed. It ignores the three settings below.
+    # Whether locations keep the box's shape, as `keypoints.to_isotropic` gives them. Shares distort Eq. 6's angles.
+    isotropic: bool = False
+    # Eq. 9, 10 and 12 as printed. It ignores `reach_deg` and `clutter`.
     printed: bool = False
+    # Whether R divides the error in Eq. 10. As printed, it multiplies it.
+    inverse: bool | None = None
     # The variance of a prediction error, as a share of the mean squared distance from a feature to its nearest cluster.
+    # With `printed` it is a share of the descriptors' own variance, and stands for the unit in which they are given.
     bandwidth: float | None = None
     # How far beyond the views of its track a regressor is trusted.
     reach_deg: float | None = None
@@ -61,11 +68,14 @@ class Settings:
         return self.candidates or (1 if not self.geometry else 2 if self.single else 5)
 
     @property
+    def power_of_r(self) -> int:
+        return -1 if (not self.printed if self.inverse is None else self.inverse) else 1
+
+    @property
     def voting(self) -> Voting:
         usual = Voting(0.04, 20.0, 0.05) if self.single else Voting(0.1, 12.0, 0.3)
-        return Voting(
-            self.bandwidth or usual.bandwidth, self.reach_deg or usual.reach_deg, self.clutter or usual.clutter
-        )
+        bandwidth = self.bandwidth or (PRINTED_BANDWIDTH if self.printed else usual.bandwidth)
+        return Voting(bandwidth, self.reach_deg or usual.reach_deg, self.clutter or usual.clutter)
 
     @property
     def grid_size(self) -> int:

@@ -26,8 +26,8 @@ _LINEAR = ("jaxpose.methods.linear:Bins", "jaxpose.methods.linear:Bumps")
 _GHODRATI = {"copies": 0, "mirror": "off", "suppression_deg": 10.0, "strength": 0.3}
 _DENSE = _GHODRATI | {"size": 192, "scales": 5, "patch": 32, "step": 5, "root": False}
 _ACCURATE = {"backbone": "facebook/dinov2-base", "tuned_blocks": 2, "copies": 7, "max_views": 10_000, "cut_off": 0.4}
-_FENZI = {"printed": True, "variance": "diagonal", "shrinkage": 0.01, "location_weight": 0.0, "max_tracks": 60_000}
-_FENZI_SIFT = {"plain_sift": True, "keypoints": 256, "grid": 0, "dimensions": 0, "mirror": "off"}
+_FENZI = {"printed": True, "variance": "diagonal", "shrinkage": 0.5, "location_weight": 0.0, "max_tracks": 60_000}
+_FENZI_SIFT = {"isotropic": True, "keypoints": 256, "grid": 0, "dimensions": 0, "mirror": "off"}
 
 METHODS = {
     "vit": Recipe(

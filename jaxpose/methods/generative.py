@@ -16,8 +16,8 @@ from jaxpose import generative
 from jaxpose.features import novelty
 from jaxpose.features.pca import Pca, fit_pca, project
 from jaxpose.generative import GenerativeModel, Keypoints
-from jaxpose.generative.keypoints import grid_locations
-from jaxpose.generative.mixture import sampled_objective
+from jaxpose.generative.keypoints import grid_locations, to_isotropic
+from jaxpose.generative.mixture import MAX_CANDIDATES, sampled_objective
 from jaxpose.generative.model import restore
 from jaxpose.geometry.framing import Framing
 from jaxpose.heads import circular
@@ -38,10 +38,11 @@ from jaxpose.methods.patches import PATCH, Patches, load_dinov2
 from jaxpose.records.card import Backbone
 from jaxpose.records.errors import InputError
 from jaxpose.records.labels import Labels
+from jaxpose.runtime.progress import note
 
-# The affinity matrix has the square of this many entries.
-MAX_CANDIDATES = 5000
 PCA_CROPS = 128
+# A few nearly blank pictures are no reason for a warning.
+UNCONVERGED_SHARE = 0.05
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -57,11 +58,14 @@ class LocalFeatures(Encoder):
     grid: Annotated[int, Field(ge=0, le=MAX_CANDIDATES)] | None = None
     # Oriented SIFT as OpenCV gives it, in place of upright RootSIFT.
     plain_sift: bool = False
+    # Whether SIFT's locations keep the crop's shape, in place of being shares of it.
+    isotropic: bool = False
     # Descriptors are whitened in this many dimensions and given unit length. 0 leaves them as they are.
     dimensions: Annotated[int, Field(ge=0, le=128)] | None = None
 
     def __post_init__(self) -> None:
         require(self.descriptors == "vit" or self.backbone == Patches.backbone, "a backbone needs features=vit")
+        require(self.descriptors == "sift" or not self.isotropic, "isotropic needs features=sift")
         require(sum(self.counts) >= 16, "keypoints and grid must add up to 16 or more")
 
     @property
@@ -88,7 +92,8 @@ class LocalFeatures(Encoder):
     def prepare(self, crop: np.ndarray) -> Keypoints | np.ndarray:
         if self.descriptors == "vit":
             return crop
-        return generative.sift(crop, detected=self.counts[0], grid=self.counts[1], plain=self.plain_sift)
+        found = generative.sift(crop, detected=self.counts[0], grid=self.counts[1], plain=self.plain_sift)
+        return found._replace(locations=to_isotropic(found.locations, *crop.shape[1::-1])) if self.isotropic else found
 
     def fit(self, params: Params, draw: Callable[[int], PyTree], key: Array) -> Pca | None:
         usual = 128 if self.descriptors == "vit" else 0 if self.single else 48
@@ -146,10 +151,14 @@ class Generative(Head, generative.Settings):
         return restore(arrays)
 
     def outputs(self, head: GenerativeModel, features: Keypoints) -> Array:
-        """The Fourier series through the sampled objective, which is far cheaper to keep and to climb."""
-        samples = sampled_objective(generative.match(head, features, self), self)
+        return self.series(head, features)[0]
+
+    def series(self, head: GenerativeModel, features: Keypoints) -> tuple[Array, Array]:
+        """The Fourier series through the sampled objective, which is cheap to climb, and whether matching converged."""
+        mixture = generative.match(head, features, self)
+        samples = sampled_objective(mixture, self)
         spectrum = jnp.fft.rfft(samples)[1:] * 2 / len(samples)
-        return jnp.concatenate([spectrum.real, -spectrum.imag])
+        return jnp.concatenate([spectrum.real, -spectrum.imag]), mixture.candidates.converged
 
     def score(self, outputs: Array, azimuth_deg: ArrayLike) -> Array:
         return circular.score(outputs, jnp.asarray(azimuth_deg, float) * self.symmetry)
@@ -182,5 +191,11 @@ class _GenerativeLearner(Learner):
 
     def held_out(self, train: Labels, query_rows: np.ndarray, strength: float) -> tuple[np.ndarray, np.ndarray]:
         fitted = self.fit(train, ()).head
-        outputs = np.asarray(_each(self.head.outputs, fitted, self.features.take(query_rows)))
+        outputs, converged = jax.device_get(_each(self.head.series, fitted, self.features.take(query_rows)))
+        if (missed := np.count_nonzero(~converged)) > UNCONVERGED_SHARE * len(converged):
+            note(
+                f"Graph matching did not converge on {missed} of {len(converged)} held-out pictures, so their matches "
+                "are approximate. More features, or a larger `tau1_deg` or `tau2`, connect the graph better.",
+                problem=True,
+            )
         return outputs, np.zeros_like(outputs)

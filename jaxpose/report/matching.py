@@ -1,5 +1,6 @@
 """Why the generative method answered as it did, drawn as in Figure 1 of Fenzi & Ostermann."""
 
+import functools
 from collections.abc import Sequence
 
 import numpy as np
@@ -10,6 +11,7 @@ from PIL import Image
 
 from jaxpose.data import images
 from jaxpose.generative import Estimate
+from jaxpose.generative.keypoints import to_shares
 from jaxpose.geometry import circle
 from jaxpose.records.samples import Sample
 
@@ -30,17 +32,20 @@ def plot_matching(query: Sample, estimate: Estimate, *, views: Sequence[Sample] 
     shown = shown[np.argsort(locations[shown, 0])]
     figure, axes = pyplot.subplots(1, 3, figsize=(12, 3.4), layout="constrained")
     crop = _crop(query)
-    _panel(axes[0], crop, locations[shown], np.ones(len(shown), bool), "query")
+    panel = functools.partial(_panel, isotropic=bool(estimate.isotropic))
+    panel(axes[0], crop, locations[shown], np.ones(len(shown), bool), "query")
     for ax, name, matching in zip(axes[1:], ("model", "rival"), (estimate.best, estimate.runner_up), strict=True):
         azimuth_deg = float(matching.azimuth_deg)
         view = min(views, key=lambda sample: circle.distance(sample.azimuth_deg, azimuth_deg), default=None)
-        _panel(
+        panel(
             ax,
             np.full_like(crop, 235) if view is None else _crop(view),
             np.asarray(matching.model_locations)[shown],
             np.asarray(matching.log_support)[shown] > support[shown] - np.log(100),
             f"{name} at {azimuth_deg:.0f}°, score {float(matching.score):.1f}",
         )
+    if not estimate.converged:
+        figure.suptitle("Graph matching did not converge, so these matches are approximate.", fontsize="medium")
     return figure
 
 
@@ -57,8 +62,11 @@ def _crop(sample: Sample) -> np.ndarray:
     return np.asarray(Image.fromarray(images.load(sample.image)).crop(sample.box))
 
 
-def _panel(ax: Axes, pixels: np.ndarray, locations: np.ndarray, filled: np.ndarray, title: str) -> None:
+def _panel(
+    ax: Axes, pixels: np.ndarray, locations: np.ndarray, filled: np.ndarray, title: str, *, isotropic: bool
+) -> None:
     height, width = pixels.shape[:2]
+    locations = to_shares(locations, width, height) if isotropic else locations
     ax.imshow(pixels, extent=(0, width, height, 0))
     places, colours = locations * [width, height], colormaps["turbo"](np.linspace(0.1, 0.9, len(locations)))
     faces = np.where(filled[:, None], colours, 0)

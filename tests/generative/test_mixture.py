@@ -1,11 +1,13 @@
 import dataclasses
+import functools
 
 import jax
 import numpy as np
+import optax
 import pytest
 
 from jaxpose import InputError, circle, generative
-from jaxpose.generative import Keypoints, Settings
+from jaxpose.generative import Keypoints, Settings, graph
 from jaxpose.generative.mixture import log_terms
 from jaxpose.generative.regression import take
 from jaxpose.generative.space import embed, fit_space
@@ -66,6 +68,61 @@ def test_a_prior_confines_the_answer(model):
     assert circle.bin_index(estimate(model, observe(10.0, 2), [0, 1, 0, 0]).best.azimuth_deg, 4) == 1
 
 
+@pytest.mark.parametrize(
+    "prior", [[0, 0, 0, 0], np.log([0.1, 0.7, 0.1, 0.1]), [1, np.nan], [1, np.inf], [], [[1, 1]], 1]
+)
+def test_a_prior_that_is_no_probability_is_refused(model, prior):
+    with pytest.raises(InputError, match="one probability for each bin"):
+        estimate(model, observe(10.0, 2), prior)
+
+
+def test_a_bad_prior_under_jit_gives_nan(model):
+    answer = jax.jit(lambda prior: generative.estimate(model, observe(100.0, 2), SETTINGS, prior).best.azimuth_deg)
+    assert np.isnan(answer(np.zeros(4))) and np.isnan(answer(np.log([0.1, 0.7, 0.1, 0.1])))
+    assert circle.distance(answer(np.ones(4)), 100) < 4
+
+
+def test_too_many_features_are_refused_before_any_work(model):
+    crowd = Keypoints(*(np.repeat(array, 500, axis=0) for array in observe(10.0, 2)))
+    with pytest.raises(InputError, match="strongest 2,500 features"):
+        estimate(model, crowd)
+
+
+def test_the_estimate_says_whether_the_eigenvector_converged(model, monkeypatch):
+    query = observe(10.0, 2)
+    assert estimate(model, query).converged
+    monkeypatch.setattr(
+        graph, "principal_eigenvector", functools.partial(graph.principal_eigenvector, max_iterations=1)
+    )
+    assert not generative.estimate(model, query, dataclasses.replace(SETTINGS, tau2=1.6)).converged
+
+
+def test_optax_tunes_the_regressors(model):
+    query, optimiser = observe(124.0, 2), optax.adam(1e-3)
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(arrays):
+        tuned = model._replace(regressors=model.regressors._replace(**arrays))
+        return -generative.objective(generative.match(tuned, query, SETTINGS), SETTINGS)(131.0)
+
+    arrays = {name: getattr(model.regressors, name) for name in ("weights", "means", "variances")}
+    before, gradients = loss(arrays)
+    updates, _ = optimiser.update(gradients, optimiser.init(arrays))
+    assert loss(optax.apply_updates(arrays, updates))[0] < before
+
+
+def test_x64_gives_the_same_answer(model):
+    query = observe(124.0, 2)
+    expected = estimate(model, query).best.azimuth_deg
+    with jax.enable_x64(True):
+        answer = estimate(fit(SETTINGS), query).best.azimuth_deg
+        slope = value_and_gradients(model, query._replace(descriptors=query.descriptors.astype(float)), 131.0)[1][0]
+    assert answer.dtype == np.float64
+    np.testing.assert_allclose(answer, expected, atol=0.05)
+    np.testing.assert_allclose(slope, value_and_gradients(model, query, 131.0)[1][0], rtol=1e-3)
+
+
 def test_gradients_agree_with_finite_differences(model):
     query, azimuth_deg = observe(124.0, 2), 131.0
     _, (by_angle, *by_input) = value_and_gradients(model, query, azimuth_deg)
@@ -95,11 +152,24 @@ def test_no_keypoints_give_a_flat_score_and_zero_gradients(model):
         np.testing.assert_array_equal(leaf, 0)
 
 
-def test_the_printed_form_is_equation_10():
-    settings = dataclasses.replace(SETTINGS, printed=True, variance="diagonal", geometry=False)
-    model, query, azimuth_deg = fit(settings), observe(124.0, 2), 117.0
-    mixture = jax.jit(generative.match, static_argnums=2)(model, query, settings)
-    terms = jax.jit(log_terms, static_argnums=2)(mixture, azimuth_deg, settings)
+@pytest.fixture(scope="module")
+def printed():
+    settings = dataclasses.replace(SETTINGS, printed=True, variance="diagonal", shrinkage=0.5, geometry=False)
+    return fit(settings), settings
+
+
+@pytest.mark.parametrize(("inverse", "power"), [(None, 1), (True, -1)])
+def test_the_printed_form_is_equations_10_and_12(printed, inverse, power):
+    (model, settings), query, azimuth_deg = printed, observe(124.0, 2), 117.0
+    settings = dataclasses.replace(settings, inverse=inverse, bandwidth=0.01)
+
+    @jax.jit
+    def run(model, query):
+        mixture = generative.match(model, query, settings)
+        return mixture, log_terms(mixture, azimuth_deg, settings), generative.objective(mixture, settings)(azimuth_deg)
+
+    mixture, terms, score = run(model, query)
+    np.testing.assert_allclose(np.exp(score), np.exp(terms).sum(axis=0).max(axis=0).sum(), rtol=1e-4)
     point = embed(model.space, *query[:2])[0]
     seen = {(angle, i): embed(model.space, *observe(angle, i)[:2])[0] for angle in ANGLES for i in (0, 1)}
     members = model.clusters.members[mixture.candidates.clusters[0, 0]]
@@ -112,10 +182,19 @@ def test_the_printed_form_is_equation_10():
         error = point - generative.predict(track, azimuth_deg, width_deg=20.0)
         weights.append(min(np.linalg.norm(point - seen[angle, owner]) for angle in track.angles_deg))
         nearness = circle.kernel(azimuth_deg, track.angles_deg, 20.0).max()
-        likelihoods.append(np.exp(-np.sum(error * track.variance * error) / 2) * nearness)
+        likelihoods.append(np.exp(-np.sum(error * track.variance**power * error) / 0.01 / 2) * nearness)
     assert len(weights) == 2
     expected = np.array(weights) / sum(weights) * likelihoods
     np.testing.assert_allclose(2 * np.exp(terms[:, 0, 0]), expected, rtol=0.02)
+
+
+def test_each_feature_counts_its_best_cluster_only_as_printed():
+    """Two clusters that explain a feature equally well are worth one, where a sum would make them two."""
+    settings = Settings(single=True, printed=True, geometry=False, candidates=2, track_views=2)
+    view = observe(0.0, 0)
+    twins = generative.fit(stack([view, view]), [90, 90], [0, 1], settings)
+    score = jax.jit(lambda view: generative.objective(generative.match(twins, view, settings), settings)(90.0))
+    np.testing.assert_allclose(np.exp(score(view)), PARTS / 2, rtol=1e-3)
 
 
 @pytest.mark.parametrize("geometry", [True, False])
