@@ -7,7 +7,7 @@ import numpy as np
 
 from experiments import common
 from experiments.fenzi import shared
-from jaxpose import Convention, Sample
+from jaxpose import Convention, Sample, metrics
 from jaxpose.data.sources import read_labelled
 
 
@@ -17,7 +17,8 @@ def _rows(arguments: argparse.Namespace, objects: Mapping[str, Sequence[Sample]]
         # The paper's split has no mirrored views.
         model = shared.fit(arguments, frames[::3], mirror="off")
         test = [frame for index, frame in enumerate(frames) if index % 3]
-        means.append([shared.errors(variant, test).mean() for variant in (model, shared.without_geometry(model))])
+        answers = shared.best(shared.scores(model, test, shared.GRAPH, shared.GEOMETRY_OFF))
+        means.append(metrics.errors(answers, shared.azimuths(test)[None]).mean(axis=1))
         yield [name, str(len(test)), *(f"{mean:.2f}" for mean in means[-1])]
     yield [f"mean{paper}", "", *(f"{mean:.2f}" for mean in np.mean(means, axis=0))]
 

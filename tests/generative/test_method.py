@@ -1,4 +1,5 @@
 import dataclasses
+import functools
 
 import jax
 import matplotlib
@@ -6,8 +7,10 @@ import numpy as np
 import pytest
 
 import jaxpose
+from experiments.fenzi import shared
 from jaxpose import InputError, circle, methods, metrics
 from jaxpose.data import synthetic
+from jaxpose.generative import Estimate, Matching, graph
 from jaxpose.methods.parts import Data, Params
 from jaxpose.report.matching import plot_matching
 
@@ -41,6 +44,12 @@ def test_the_explanation_agrees_with_the_answer_and_is_drawn(model):
     assert len(query) == 5 and np.abs(query - matched).max() < 20
 
 
+def test_the_experiments_answer_as_predict_does(model):
+    samples = [jaxpose.Sample(synthetic.render(0, angle)) for angle in (41.0, 200.0)]
+    (answers,) = shared.best(shared.scores(model, samples, shared.GRAPH))
+    np.testing.assert_allclose(answers, model.predict(samples).azimuth, atol=0.05)
+
+
 def test_a_class_on_patch_tokens(tiny_backbone):
     settings = {"features": "vit", "backbone": tiny_backbone, "grid": 40, "mirror": "off", "track_views": 2}
     model = jaxpose.fit(synthetic.turntable(range(5), 16), method="generative", **settings)
@@ -57,6 +66,30 @@ def test_the_paper_preset_is_finite_on_a_blank_picture_too():
     score = jax.jit(lambda inputs: method.head.score(method.read(Params(head=head), inputs).outputs, circle.GRID_DEG))
     assert circle.distance(np.argmax(score(prepare(TRAIN[5].image))), TRAIN[5].azimuth_deg) < 20
     np.testing.assert_array_equal(score(prepare(np.zeros((64, 64, 3), np.uint8))), 0)
+
+
+def test_the_paper_preset_keeps_the_angles_between_features():
+    pixels = synthetic.render(0, 90.0, size=(240, 80))
+    true, shares = (
+        methods.configure("generative", settings, "paper").encoder.prepare(pixels)
+        for settings in ({}, {"isotropic": False})
+    )
+    in_pixels = (shares.locations[shares.valid] - 0.5) * [240, 80]
+    np.testing.assert_allclose((true.locations[true.valid] - 0.5) * np.sqrt(240 * 80), in_pixels, atol=1e-3)
+
+    # The drawing puts them back on the picture.
+    matching = Matching(0.0, 0.0, None, true.locations, np.where(true.valid, 0.0, -np.inf))
+    figure = plot_matching(jaxpose.Sample(pixels), Estimate(true.locations, matching, matching, False, True))
+    drawn = np.asarray(figure.axes[0].collections[0].get_offsets()) - [120, 40]
+    assert np.linalg.norm(drawn[:, None] - in_pixels[None], axis=2).min(axis=1).max() < 1e-2
+    assert "did not converge" in figure.get_suptitle()
+
+
+def test_fit_reports_a_graph_that_does_not_converge(monkeypatch, caplog):
+    capped = functools.partial(graph.principal_eigenvector, max_iterations=1)
+    monkeypatch.setattr(graph, "principal_eigenvector", capped)
+    jaxpose.fit(TRAIN, method="generative", keypoints=16, size=64, track_views=2, mirror="off")
+    assert "Graph matching did not converge" in caplog.text
 
 
 def test_data_without_instances_are_refused():
