@@ -4,10 +4,10 @@ import argparse
 import dataclasses
 import functools
 import itertools
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import jax
 import numpy as np
@@ -19,7 +19,8 @@ from jaxpose.data.sources import read_labelled
 from jaxpose.detection import finder
 from jaxpose.evaluation import precision
 from jaxpose.heads.linear import LinearHead
-from jaxpose.methods.parts import Method
+from jaxpose.methods.linear import Bins
+from jaxpose.methods.parts import Choice, FeatureRows, Method
 from jaxpose.model.learning import learn
 from jaxpose.records.errors import InputError
 from jaxpose.records.samples import Sample
@@ -39,6 +40,8 @@ CAR_BINS = (8, 16, 36)
 FACE_BINS = 24
 PASCAL_VIEWS = (4, 8, 16, 24)
 OBJECT_BINS = 8
+# A number of bins, and whether neighbours are suppressed.
+Heading = tuple[int, bool]
 
 
 @dataclass(frozen=True)
@@ -51,6 +54,15 @@ class DataSet:
     cropped: bool = False
     # Where the labels are discrete views, suppression must reach the next one.
     suppression_deg: float | None = None
+
+
+class Extracted(NamedTuple):
+    """The features of the training copies, and of the test objects that were found."""
+
+    seen: copies.Copies
+    unseen: FeatureRows
+    truth_deg: np.ndarray
+    objects: int
 
 
 class Result(NamedTuple):
@@ -133,7 +145,9 @@ class Study:
         return self._all_heads(self.method(name, bins=max(data.bins), **changes), data, detect)[bins, suppress]
 
     def _labelled(self, path: Path, category: str, split: str) -> list[Sample]:
-        return read_labelled(path, default_split=split, default_category=category)
+        samples = read_labelled(path, default_split=split, default_category=category)
+        kept = set(list(dict.fromkeys(sample.image for sample in samples))[:: self.arguments.stride])
+        return [sample for sample in samples if sample.image in kept]
 
     def samples(self, path: Path, category: str, split: str) -> list[Sample]:
         return [sample for sample in self._read(path, category, split) if not sample.difficult]
@@ -144,11 +158,10 @@ class Study:
         with self.clock.stage("detection", len(samples)):
             return finder.matches(samples, data.category)
 
-    def _fit_and_answer(self, method: Method, data: DataSet, detect: bool) -> dict[tuple[int, bool], Result]:
-        """Every head that a table may ask of these features, by bins and suppression, so that they need not be kept."""
+    def extract(self, method: Method, data: DataSet, detect: bool = True) -> Extracted:
         train, test = self.samples(data.train, data.category, "train"), self.samples(data.test, data.category, "test")
         objects = len(test)
-        if detect:
+        if detect and self.detect and not data.cropped:
             with self.clock.stage("detection", len(train)):
                 train = _detected(train, data.category)
             test = [dataclasses.replace(label, box=found.box) for found, label in self.detections(data) if label]
@@ -156,19 +169,32 @@ class Study:
             seen = copies.extract(method, train)
         with self.clock.stage(f"{method.name}: test features", len(test)):
             unseen = copies.compute(seen.method, seen.params, test).features
-        results, settled = {}, seen.method
-        truth_deg = np.array([sample.azimuth_deg for sample in test])
-        for bins, suppress in itertools.product(sorted(data.bins, reverse=True), (True, False)):
-            changed = settled.replace(bins=bins, suppression_deg=suppress * method.settings["suppression_deg"])
-            with self.clock.stage(f"{method.name}: one set of SVMs, with its cross-validation"):
-                model = learn(dataclasses.replace(seen, method=changed))
-            # The first model's mirror axis and strength serve the whole row.
-            settled = model.method.replace(strength=model.card.strength)
-            with self.clock.stage(f"{method.name}: classification", len(test)):
-                batches = np.array_split(np.arange(len(test)), -(-len(test) // 16))
-                winners = np.concatenate([_winners(model.params.head, unseen.take(rows)) for rows in batches])
+        return Extracted(seen, unseen, np.array([sample.azimuth_deg for sample in test]), objects)
+
+    def answer(self, extracted: Extracted, heads: Iterable[Heading]) -> dict[Heading, Result]:
+        """One Gram matrix, mirror axis and strength serve all the heads."""
+        seen, unseen, truth_deg, objects = extracted
+        method, strength, results = seen.method, seen.method.settings["strength"], {}
+        if strength is None or method.training.mirror == "auto":
+            with self.clock.stage(f"{method.name}: cross-validation"):
+                model = learn(seen)
+            method, strength = model.method, model.card.strength
+        labels = seen.labels(method.training.axis_deg if method.training.mirror == "on" else None)
+        learner = cast(Bins, method.head).learner(seen.params, seen.rows.features)
+        for bins, suppress in heads:
+            changed = method.replace(bins=bins, suppression_deg=suppress * method.settings["suppression_deg"])
+            learner.head = cast(Bins, changed.head)
+            with self.clock.stage(f"{method.name}: one set of SVMs"):
+                head = jax.device_put(learner.fit(labels, [Choice(strength)]).head)
+            with self.clock.stage(f"{method.name}: classification", len(unseen)):
+                batches = np.resize(np.arange(len(unseen)), (-(-len(unseen) // 16), 16))
+                winners = np.concatenate([_winners(head, unseen.take(rows)) for rows in batches])[: len(unseen)]
             results[bins, suppress] = Result(circle.bin_centres(bins)[winners], truth_deg, bins, objects)
         return results
+
+    def _fit_and_answer(self, method: Method, data: DataSet, detect: bool) -> dict[Heading, Result]:
+        """Every head that a table may ask of these features, so that they need not be kept."""
+        return self.answer(self.extract(method, data, detect), itertools.product(data.bins, (True, False)))
 
 
 def _detected(samples: list[Sample], category: str) -> list[Sample]:
@@ -194,6 +220,7 @@ def main(description: str | None, *tables: Callable[[Study], None]) -> None:
     parser.add_argument("--faces", type=Path, help="the faces to train on: the Multi-PIE folder, or a table")
     parser.add_argument("--afw", type=Path, help="the AFW folder, where DATA is the EPFL one")
     parser.add_argument("--given-boxes", action="store_true", help="use the labelled boxes, and run no detector")
+    parser.add_argument("--stride", type=int, default=1, help="train and test on one picture in so many")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="where to save the picture of Figure 1")
 
     def experiment(arguments: argparse.Namespace) -> None:

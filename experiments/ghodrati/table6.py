@@ -1,5 +1,8 @@
 """Table 6: detection and viewpoint together on PASCAL3D+. Bottles are left out, as in the paper."""
 
+import bisect
+from collections.abc import Sequence
+
 import numpy as np
 
 from experiments.common import beside, print_table
@@ -24,34 +27,48 @@ PAPER = {
 HEADS = [(name, views) for name in (FISHER, CNN) for views in PASCAL_VIEWS]
 
 
-def _figures(study: Study, category: str) -> list[float]:
-    """The maximum recall, AP, and each head's AVP."""
+def _figures(study: Study, category: str, limit: float = np.inf) -> list[float]:
+    """The maximum recall, AP, and each head's AVP. Detections count, best first, until AP reaches `limit`."""
     data = study.pascal(category)
     pairs, objects = study.detections(data), len(study.samples(data.test, category, "test"))
     score = np.array([found.score for found, _ in pairs])
     truth = np.array([label.azimuth_deg if label else np.nan for _, label in pairs])
-    matched = ~np.isnan(truth)
-    figures = [matched.sum() / objects, precision.average_precision(score, matched, objects)]
+    matched, order = ~np.isnan(truth), np.argsort(-score, kind="stable")
+
+    def average_precision(count: int) -> float:
+        return 100 * precision.average_precision(score[order[:count]], matched[order[:count]], objects)
+
+    kept = order[: bisect.bisect(range(1, len(order) + 1), limit, key=average_precision)]
+    figures = [100 * matched[kept].sum() / objects, average_precision(len(kept))]
     for name, views in HEADS:
         # A false detection is wrong whatever its angle, so it is given none.
         answers = np.zeros(len(pairs))
         answers[matched] = study.result(name, data, views).answer_deg
-        figures.append(precision.average_viewpoint_precision(score, answers, truth, objects, views))
-    return [100 * figure for figure in figures]
+        figures.append(
+            100 * precision.average_viewpoint_precision(score[kept], answers[kept], truth[kept], objects, views)
+        )
+    return figures
+
+
+def _print(title: str, figures: dict[str, list[float]]) -> None:
+    rows: dict[str, tuple[Sequence[float], Sequence[float]]] = {name: (figures[name], PAPER[name]) for name in figures}
+    ours, paper = (np.mean(side, axis=0).round(1).tolist() for side in zip(*rows.values(), strict=True))
+    rows["mean of these"] = ours, paper
+    print_table(
+        title,
+        ("class", "maximum recall", "AP", *(f"{name} {views}" for name, views in HEADS)),
+        ([name, *map(beside, ours, (None, *paper))] for name, (ours, paper) in rows.items()),
+    )
 
 
 def table(study: Study) -> None:
     if not study.detect:
         raise InputError("Table 6 scores detections. Leave out --given-boxes.")
     categories = [name for name in PAPER if study.stand_in(f"pascal3d/{name}-train.csv")] or list(PAPER)
-    rows = {name: (_figures(study, name), PAPER[name]) for name in categories}
-    ours, paper = (np.mean(side, axis=0).round(1).tolist() for side in zip(*rows.values(), strict=True))
-    rows["mean of these"] = ours, paper
-    print_table(
-        "Table 6: AP, and AVP by number of views",
-        ("class", "maximum recall", "AP", *(f"{name} {views}" for name, views in HEADS)),
-        ([name, *map(beside, ours, (None, *paper))] for name, (ours, paper) in rows.items()),
-    )
+    _print("Table 6: AP, and AVP by number of views", {name: _figures(study, name) for name in categories})
+    # A better detector also finds the small and hidden objects, whose viewpoints are the hardest.
+    cut = {name: _figures(study, name, PAPER[name][0]) for name in categories}
+    _print("The same, with the detections cut off at the paper's AP", cut)
 
 
 if __name__ == "__main__":

@@ -55,7 +55,7 @@ def test_experiments_answer_as_fit_does(cars, tmp_path):
         (folder / f"{split}.csv").write_text("\n".join(["image,azimuth,instance", *rows]))
     settings = SMALL | {"components": 8}
     study = Study(
-        argparse.Namespace(data=tmp_path, preset="paper", settings=settings.items(), given_boxes=False, turn=None)
+        argparse.Namespace(data=tmp_path, preset="paper", settings=settings.items(), given_boxes=False, stride=1)
     )
     result = study.result(FISHER, dataclasses.replace(study.cars, bins=(16,)), 16)
     model = jaxpose.fit(cars[0], method="fisher", preset="paper", bins=16, **settings)
