@@ -26,6 +26,8 @@ RIVALRY = 0.5
 # OWL-ViT gives low scores to an object that fills the picture, and the same to a close-up of a part. So a box of this
 # share has its logit raised if it holds its own against the rivals, and otherwise lowered.
 FILLING_SHARE, FILLING_BONUS, FILLING_PENALTY = 0.6, 0.7, 1.3
+# A face, which has no rivals, already scores low in a head shot, where its share is this.
+HEAD_SHOT_SHARE = 0.15
 # Small boxes are wrong more often than their scores say. A logit gains this much for each factor of e in the box's
 # share of the picture, between a box of about half a patch and one of about eight.
 SIZE_GAIN, PLAIN_SHARE = 0.15, 0.007
@@ -70,7 +72,8 @@ def select(
     area = np.prod(boxes[:, 2:] - boxes[:, :2], axis=1)
     surplus = logits[:, 0] - logits[:, 1:].max(axis=1, initial=-np.inf) - lead
     logit = logits[:, 0] + np.where(np.isfinite(surplus), np.minimum(surplus - RIVALRY, RIVALRY), 0)
-    logit += np.where(area < FILLING_SHARE, 0, np.where(surplus >= 0, FILLING_BONUS, -FILLING_PENALTY))
+    filling_share = np.where(np.isfinite(surplus), FILLING_SHARE, HEAD_SHOT_SHARE)
+    logit += np.where(area < filling_share, 0, np.where(surplus >= 0, FILLING_BONUS, -FILLING_PENALTY))
     logit += TILES_BONUS if small else size_gain * np.log((area / PLAIN_SHARE).clip(np.e**-2, np.e))
     found = np.column_stack([boxes, np.exp(-np.logaddexp(0, -logit))])
     found = found[(found[:, 4] >= threshold) & (area > 0)]

@@ -100,6 +100,11 @@ def test_a_box_that_fills_the_picture_must_beat_its_rivals_if_it_has_any(logits,
     assert len(owl.select(np.array([(0, 0, 1, 0.9)]), np.array([logits]), lead=1.0, threshold=0.1)) == found
 
 
+def test_a_face_that_takes_a_third_of_a_head_shot_is_found_with_a_low_logit():
+    head_shot, group = np.array([(0.2, 0.2, 0.8, 0.8)]), np.array([(0.2, 0.2, 0.4, 0.4)])
+    assert [len(owl.select(box, np.array([[-2.7]]), lead=0, threshold=0.1)) for box in (head_shot, group)] == [1, 0]
+
+
 def test_a_small_box_needs_a_higher_logit_unless_small_ones_are_sought():
     boxes, logits = np.array([(0, 0, 0.3, 0.3), (0.5, 0.5, 0.52, 0.52)]), np.full((2, 1), -2.0)
     assert [len(owl.select(boxes, logits, lead=0, threshold=0.1, small=small)) for small in (False, True)] == [1, 2]
