@@ -22,6 +22,8 @@ STEP_WIDTH = 0.04
 # A crop is unknown too if it is this many times nearer to a picture of nothing than to any training crop.
 STRANGER_LEAD = 1.25
 GAP_DEVIATIONS = 1.5
+# A model's start has never seen this kind of object, so its log odds of a side count only in part.
+START_SAY = 0.75
 MODES = 2
 # How many cues come before the distances.
 SCORE_CUES = 3
@@ -45,7 +47,7 @@ class Gaps(NamedTuple):
     bias: Float[ArrayLike, ""]
     # The mean and the deviation, over held-out crops, of the log distance of the summary's last part.
     usual: Float[ArrayLike, " 2"]
-    # The log odds of an unlabelled side, before the crop is seen, less half those of a start that knows nothing.
+    # The log odds of an unlabelled side, before the crop is seen, less the say of a start that knows nothing.
     prior: Float[ArrayLike, ""]
 
 
@@ -110,8 +112,7 @@ def labelled_side(head: Head, gaps: Gaps, outputs: Array, share: ArrayLike, dist
     mean, deviation = jnp.asarray(gaps.usual)
     farther = GAP_DEVIATIONS * ((jnp.log(distances[-1]) - mean) / deviation - GAP_DEVIATIONS / 2)
     at_label = 1 - jnp.asarray(gaps.inherited)[jnp.argmax(head.score(outputs, circle.GRID_DEG))]
-    # The start has never seen this kind of object, so it gets half a say.
-    said = log_odds(jnp.clip(share, 0.01, 0.99)) / 2
+    said = START_SAY * log_odds(jnp.clip(share, 0.01, 0.99))
     return -(gaps.prior + said + farther + jnp.log(at_label + 1e-6))
 
 

@@ -9,7 +9,7 @@ from jaxpose.records.labels import Labels
 COVERED_DEG = 22.5
 EDGE_DEG = 35.0
 # A confident wrong answer costs more than a doubted right one.
-CAUTION = 10.0
+CAUTION = 20.0
 
 
 def _beyond(labels: Labels, symmetry: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

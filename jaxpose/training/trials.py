@@ -49,7 +49,7 @@ def _gaps(selection: Selection, train: Labels, usual: np.ndarray) -> tuple[Gaps,
     unlabelled = coverage.unlabelled(train, head.symmetry)
     share, inherited = unlabelled.mean(), np.float32(selection.choices[0].trust) * unlabelled
     odds = coverage.prior_log_odds(train, len(np.unique(sample[train.rows])), head.symmetry)
-    offset = np.float32(odds - special.logit(share.clip(1e-4, 1 - 1e-4)) / 2)
+    offset = np.float32(odds - answers.START_SAY * special.logit(share.clip(1e-4, 1 - 1e-4)))
     if prior is None:
         return Gaps(inherited, np.zeros(0, np.float32), share, usual, offset), np.full(len(sample), share)
     # Outputs are expected bumps, so the expected value of anything that bumps add up to is linear in them.
