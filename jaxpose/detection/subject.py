@@ -8,7 +8,7 @@ from scipy.ndimage import gaussian_filter1d, median_filter
 
 from jaxpose.data import crops
 from jaxpose.data.fingerprints import fingerprints
-from jaxpose.detection import following, owl
+from jaxpose.detection import following, owl, patches
 from jaxpose.detection.detector import Detector, Found
 from jaxpose.geometry.boxes import iou
 from jaxpose.records.samples import Sample
@@ -62,7 +62,7 @@ def follow(frames: Sequence[Sample], detector: Detector) -> np.ndarray:
 
 
 def _opened(frames: Sequence[Sample]) -> Iterator[tuple[tuple[int, int], crops.Picture]]:
-    for _, open_picture in crops.pictures(frames, lambda _, width, height: owl.DECODED_LENGTH / max(width, height)):
+    for _, open_picture in crops.pictures(frames, lambda _, width, height: patches.TILED_LENGTH / max(width, height)):
         picture = open_picture()
         yield (picture.width, picture.height), picture
 
