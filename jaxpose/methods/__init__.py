@@ -33,7 +33,7 @@ METHODS = {
     "vit": Recipe(
         "jaxpose.methods.patches:Patches",
         (_LINEAR[0], "jaxpose.methods.linear:Tilted", _LINEAR[1]),
-        {"accurate": _ACCURATE, "fast": {"merge": 0.3}},
+        {"accurate": _ACCURATE, "fast": {"merge": 0.2}},
         trainings=("jaxpose.methods.tuning:Tuning", "jaxpose.methods.parts:Training"),
         defaults={"copies": 3},
     ),
