@@ -23,7 +23,8 @@ from jaxpose.data.sources import read_labelled
 
 TOLERANCE_DEG, NEEDED_SHARE = 0.1, 0.99
 RUN = """
-import importlib.util, sys
+import importlib.util, os, sys
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 import numpy as np, onnxruntime
 assert importlib.util.find_spec("jax") is None, "This environment has JAX."
 session, crops = onnxruntime.InferenceSession(sys.argv[1]), np.load(sys.argv[2])

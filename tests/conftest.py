@@ -15,6 +15,8 @@ from jaxpose.runtime import weights
 jax.config.update("jax_numpy_rank_promotion", "raise")
 # Tests compare with float32 references, which a GPU's default precision would miss.
 jax.config.update("jax_default_matmul_precision", "highest")
+# ONNX Runtime would send usage reports.
+os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 
 SHARED_DATA = Path(__file__).resolve().parents[2] / "shared" / "data"
 

@@ -23,4 +23,5 @@ class Labels(NamedTuple):
         return self.angles_deg[:, 0]
 
     def select(self, which: np.ndarray | slice) -> "Labels":
-        return self._make(column if column is None else column[which] for column in self)
+        rows, angles_deg, spread_deg, sequence = (column[which] for column in self[:4])
+        return Labels(rows, angles_deg, spread_deg, sequence, None if self.weight is None else self.weight[which])

@@ -29,7 +29,8 @@ def fit_notes(card: Card, axis_deg: float, mirrored: bool) -> Iterator[tuple[str
     """What `fit` has to say, and whether each is a problem."""
     if start := card.started_from:
         zero = f" Its azimuth 0 is your {start.offset_deg:.0f}." if start.offset_deg and start.trust else ""
-        yield f"Started from {start.name}, and kept {start.trust:.0%} of its say in the azimuth.{zero}", False
+        weight = f"keep a weight of {start.trust:.0%}" if start.trust else "are not used, as your labels do better"
+        yield f"Started from the network of {start.name}. Its own azimuths {weight}.{zero}", False
     plane = f"used, with the plane of symmetry at {axis_deg:.0f} degrees" if mirrored else "not used"
     yield f"Mirrored pictures are {plane}.", False
     if card.unlabelled_arcs:

@@ -4,7 +4,11 @@ import pytest
 
 from jaxpose import circle
 from jaxpose.heads import circular, svm
-from jaxpose.methods import dual
+from jaxpose.methods import dual, solving
+from jaxpose.methods.linear import Bumps
+from jaxpose.methods.parts import Choice, Params
+from jaxpose.records.labels import Labels
+from jaxpose.training.store import FeatureStore
 
 
 @pytest.fixture(scope="module")
@@ -29,6 +33,23 @@ def test_ridge_agrees_with_scikit_learn(problem, design, peer):
     reference = peer("sklearn.linear_model").Ridge(0.3, fit_intercept=False).fit(scaled, circular.targets(azimuth))
     head = circular.fit(features, azimuth, strength=0.3)
     np.testing.assert_allclose(jax.vmap(head)(features), reference.predict(scaled), atol=3e-4)
+
+
+@pytest.mark.parametrize("gram_rows", [1000, 100])
+def test_weights_count_as_in_weighted_least_squares(problem, peer, monkeypatch, gram_rows):
+    monkeypatch.setattr(solving, "GRAM_ROWS", gram_rows)
+    (features, azimuth), weight = problem, np.resize(np.float32([1, 0.1, 0.1]), 300)
+    store = FeatureStore(features[0], 300)
+    for row in features:
+        store.append(row)
+    labels = Labels(np.arange(300), azimuth[:, None], np.zeros(300), np.full(300, -1), weight)
+    learner = Bumps().learner(Params(), store)
+    scaled = np.column_stack([(features - learner.design.mean) / learner.design.variance**0.5, np.ones(300)])
+    reference = (
+        peer("sklearn.linear_model").Ridge(1.0, fit_intercept=False).fit(scaled, Bumps().targets(labels), weight)
+    )
+    head = learner.fit(labels, [Choice(1.0)]).head
+    np.testing.assert_allclose(jax.vmap(head)(features), reference.predict(scaled), atol=1e-3)
 
 
 @pytest.mark.parametrize("head", ["circular", "svm"])

@@ -17,6 +17,7 @@ from jaxpose import InputError, circle
 from jaxpose.cli import app
 from jaxpose.data import synthetic
 from jaxpose.inference import export_rules
+from jaxpose.nets import merging
 from jaxpose.nets.convolution import max_pool
 
 RELEASED = Path(__file__).parents[1] / "model/released/format-1"
@@ -108,6 +109,14 @@ def test_any_agrees_in_all_three_angles(opened, pretrained, tmp_path):
     session = opened(tmp_path / "any.onnx")
     assert assert_agrees(session, model)[-3:] == ["elevation", "roll", "rotation_confidence"]
     assert json.loads(session.get_modelmeta().custom_metadata_map["sources"]) == model.info["sources"] != []
+
+
+def test_a_model_that_merges_tokens_agrees(opened, tiny_model, tmp_path, monkeypatch):
+    monkeypatch.setattr(merging, "BEFORE_BLOCKS", (0,))
+    model = dataclasses.replace(tiny_model, method=tiny_model.method.replace(merge=0.2))
+    model.export(tmp_path / "model.onnx")
+    assert_agrees(opened(tmp_path / "model.onnx"), model)
+    assert not np.allclose(model.predict(PICTURES).azimuth, tiny_model.predict(PICTURES).azimuth, atol=0.01)
 
 
 def test_the_file_stands_alone_and_opens_quietly(opened, exported, framed, tiny_backbone, capfd):
