@@ -3,7 +3,7 @@
 python -m experiments.ready_models DATA [any] [car] [face] --work DIR
 
 `any` trains for about 65 minutes of one core. It keeps checkpoints in DIR, and the same command resumes.
-`car` takes about half an hour.
+`car` takes about 40 minutes.
 """
 
 import argparse
