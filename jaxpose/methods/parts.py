@@ -13,6 +13,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Protocol
 
+import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, ArrayLike, PyTree
@@ -57,6 +58,9 @@ class Stored(NamedTuple):
     summary: Array
     # The outputs of the model to start from. Empty if there is none.
     inherited: Array
+
+
+jax.export.register_namedtuple_serialization(Stored, serialized_name="jaxpose.Stored")
 
 
 class Axis(NamedTuple):

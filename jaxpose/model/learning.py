@@ -11,7 +11,7 @@ from jaxpose.data.convention import Convention
 from jaxpose.data.fingerprints import fingerprints
 from jaxpose.evaluation import metrics
 from jaxpose.methods.linear import Bumps
-from jaxpose.methods.parts import Head
+from jaxpose.methods.parts import Head, Params
 from jaxpose.model.fitted import Model
 from jaxpose.records.card import Card, Grouping, HeldOutError, Start
 from jaxpose.records.labels import Labels
@@ -41,7 +41,7 @@ def learn(
     expected_axis_deg = offset_deg + (start[0].method.training.axis_deg if start else 0.0)
     chosen = selection.select(copies, folds, prior, expected_axis_deg, jax.random.key(seed))
     train = dataclasses.replace(copies, augmented_weight=chosen.search.copies.augmented_weight).labels(chosen.axis_deg)
-    params = jax.device_put(chosen.learner.fit(train, chosen.choices))
+    params = Params(copies.params.backbone, *jax.device_put(chosen.learner.fit(train, chosen.choices)[1:]))
     tried, plain, memory, gaps = trials.gather(chosen)
     calibrated, answers_deg = calibration.calibrate(method.head, tried)
     labels = tried.labels.select(plain)

@@ -93,7 +93,8 @@ def spread(function: Callable[..., Any], static: int = 0, donated: tuple[int, ..
 def bind(function: Callable[..., Any], *static: Hashable, shared: tuple[PyTree, ...]) -> Callable[[PyTree], PyTree]:
     """The spread function of a batch alone: `function(*static, *shared, batch)`.
 
-    The shared arrays are placed and flattened once. The command line also keeps the trace for its later runs.
+    The shared arrays are placed and flattened once. The command line also keeps the trace for its later runs, so a
+    named tuple in the result must be registered with `jax.export`.
     """
     leaves, structure = jax.tree.flatten(replicate(shared))
     # `jax.export` refuses cuDNN's attention.

@@ -306,5 +306,7 @@ def test_predict_stays_light_keeps_its_programs_and_leaves_a_closed_pipe_quietly
     os.close(writer)
     assert result.returncode == 141
     assert "Error" not in result.stderr
-    assert "jax" in imported and not imported & {"matplotlib", "scipy", "jinja2", "h5py"}
+    # JAX itself imports scipy.linalg, to call a kept trace.
+    heavy = {"matplotlib", "jinja2", "h5py", *(f"scipy.{part}" for part in ("special", "optimize", "sparse", "io"))}
+    assert "jax" in imported and not imported & heavy
     assert any(Path(os.environ["XDG_CACHE_HOME"], "jaxpose/compiled").glob("*-cache"))
