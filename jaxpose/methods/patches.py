@@ -30,7 +30,7 @@ LAYOUT_CROPS = 64
 # Scales plain cells so that one learning rate suits a head and the adapters.
 CELL_GAIN = 0.05 * 384
 BELIEFS = len(tilted.ANGLE_OF_OUTPUT)
-# Gives the readout's beliefs a modest say beside the layout, whose variance is about 2.
+# Gives the readout's beliefs a modest say beside the layout, whose variance is about 4.
 BELIEF_GAIN = 0.3
 
 
@@ -109,7 +109,7 @@ class Patches(Encoder):
         return own._replace(layout=jax.device_get(jax.jit(layout.fit_layout, static_argnums=1)(stacked, self.cells)))
 
     def restore(self, arrays: Any) -> PatchParams:
-        parts = arrays.get("layout") and Layout(Pca(**arrays["layout"]["parts"]), arrays["layout"]["grid_scale"])
+        parts = arrays.get("layout") and Layout(**arrays["layout"] | {"parts": Pca(**arrays["layout"]["parts"])})
         return PatchParams(arrays.get("adapters", {}), parts, arrays.get("readout") and Readout(**arrays["readout"]))
 
     def settle(self, params: Params) -> Params:
