@@ -21,7 +21,8 @@ def cases(data: Path | None, keep: Path) -> Iterator[Case]:
     train, test = toy_tables(keep)
     sample = read_labelled(test)[3]
     openvino = process(*peer_command("OpenVINO", keep, "toys", train, write_table(keep / "one.csv", [sample])))
-    torch = process("experiments.benchmarks.torch_peer", keep / "toys.npz", sample.image)
+    # It is spared asking the hub for newer weights.
+    torch = process("experiments.benchmarks.torch_peer", keep / "toys.npz", sample.image, HF_HUB_OFFLINE="1")
     ours = process("jaxpose", "predict", "any", sample.image)
     yield Case(
         "one picture, process start to answer", ours, {"PyTorch": torch, "OpenVINO": openvino}, _agree, repeats=3

@@ -27,7 +27,7 @@ def standardised(pixels: np.ndarray, statistics: Sequence[Sequence[float]], dtyp
 
 
 def dinov2(dtype: torch.dtype, source: str | Path = WEIGHTS) -> Dinov2Model:
-    return Dinov2Model.from_pretrained(source, dtype=dtype, local_files_only=True).to(DEVICE).eval()
+    return Dinov2Model.from_pretrained(source, dtype=dtype).to(DEVICE).eval()
 
 
 class Ridge:
