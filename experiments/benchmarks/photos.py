@@ -1,4 +1,4 @@
-"""Whole photographs, from files to boxes and angles: the ready `car`, and a script on transformers.
+"""Whole photographs, from files to boxes and angles: the ready `car` and `any`, and a script on transformers.
 
 python -m experiments.benchmarks.photos DATA [--photos N] [--backbone facebook/dinov2-small]
 
@@ -119,7 +119,7 @@ def _agree(labels: Sequence[Sequence[jaxpose.Sample]], result: jaxpose.Predictio
 
 def cases(data: Path | None, photos: int = PHOTOS, backbone: str = BACKBONE) -> Iterator[harness.Case]:
     """The figures are of the boxes that were timed, which are those above the threshold of `predict`."""
-    model, labels = jaxpose.load("car"), []
+    model, general, labels = jaxpose.load("car"), jaxpose.load("any"), []
     with tempfile.TemporaryDirectory() as folder:
         if data:
             train = [sample for sample in read_labelled([data / "pascal3d/car-train.csv"]) if not sample.difficult]
@@ -136,6 +136,7 @@ def cases(data: Path | None, photos: int = PHOTOS, backbone: str = BACKBONE) -> 
             {f"transformers, {backbone}, {fast_dtype()}": lambda: peer(files)},
             functools.partial(_agree, labels),
             repeats=2,
+            variants={"`any`": lambda: general.predict(files, category="car")},
         )
 
 
