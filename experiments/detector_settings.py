@@ -43,7 +43,7 @@ class Seen(NamedTuple):
 
 def search(pictures: Iterable[Labelled], texts: Sequence[str]) -> list[Seen]:
     def one(pixels: np.ndarray, truth: np.ndarray) -> Seen:
-        window = patches.windows(pixels)[0]
+        window = patches.windows(pixels, fine=texts == FACE_PROMPTS)[0]
 
         def compute() -> np.ndarray:
             (boxes,), (logits,) = owl.network(tuple(texts))((window.pixels[None], window.cells[None]))
@@ -100,7 +100,7 @@ def main(arguments: argparse.Namespace) -> None:
 
     results: dict[str, list[float]] = {}
     for name, pictures in (("car", photos(read("pascal3d/car"))), ("chair", chairs)):
-        texts, lead = prompts.query(name)
+        texts, lead, _ = prompts.query(name)
         seen = search(pictures, texts)
         results[name] = [average_precision(seen, lead, gain) for gain in SIZE_GAINS]
     found = {}

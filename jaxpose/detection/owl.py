@@ -102,8 +102,10 @@ class Owl(NamedTuple):
         return WEIGHTS, weights.resolve(WEIGHTS), _VERSION, prompts.query(self.category), self.threshold, self.tiles
 
     def find(self, jobs: Iterable[tuple[Tag, Picture | None]]) -> Iterator[tuple[Tag, Found | None]]:
-        cut = ((tag, seen, patches.windows(seen.pixels, tiles=self.tiles) if seen else []) for tag, seen in jobs)
-        search, sizes = network(prompts.query(self.category).texts), batching.batch_sizes(heavy=True)
+        query = prompts.query(self.category)
+        windows_of = functools.partial(patches.windows, tiles=self.tiles, fine=query.small)
+        cut = ((tag, seen, windows_of(seen.pixels) if seen else []) for tag, seen in jobs)
+        search, sizes = network(query.texts), batching.batch_sizes(heavy=True)
         # A batch holds windows of one length.
         for _, run in itertools.groupby(cut, lambda job: job[2] and len(job[2][0].cells)):
             inputs = ((job, [(window.pixels, window.cells) for window in job[2]]) for job in run)

@@ -34,8 +34,11 @@ class Window(NamedTuple):
     box: np.ndarray
 
 
-def windows(pixels: np.ndarray, *, tiles: bool = False) -> list[Window]:
-    """The whole picture, and then its tiles, if it is very wide or tall or if they are asked for and show more."""
+def windows(pixels: np.ndarray, *, tiles: bool = False, fine: bool = False) -> list[Window]:
+    """The whole picture, and then its tiles, if it is very wide or tall or if they are asked for and show more.
+
+    With `fine`, a large picture that has no tiles is stretched over the whole canvas.
+    """
     size = np.array(pixels.shape[1::-1])
     tile = np.minimum(_TILE_PIXELS * max(1.0, size.max() / TILED_LENGTH), size).astype(int)
     if not tiles or size.prod() < 1.5 * tile.prod():
@@ -49,6 +52,8 @@ def windows(pixels: np.ndarray, *, tiles: bool = False) -> list[Window]:
         parts += [(np.array(start), start + tile) for start in itertools.product(*starts)]
     needed = tile.prod() * min(ENLARGEMENT / PATCH, CANVAS / tile.max()) ** 2
     kept = next((length for length in LENGTHS if length >= ENOUGH * needed), LENGTHS[-1])
+    if fine and kept == LENGTHS[-1] and len(parts) == 1:
+        kept = CANVAS**2
     return [
         Window(*_cut(pixels[start[1] : stop[1], start[0] : stop[0]], kept), np.concatenate([start / size, stop / size]))
         for start, stop in parts
@@ -60,7 +65,7 @@ def _cut(pixels: np.ndarray, kept: int) -> tuple[np.ndarray, np.ndarray, np.ndar
     height, width = pixels.shape[:2]
     # Interpolating the position embeddings to a finer grid halves the precision, so no side exceeds the canvas.
     long = min(round(math.sqrt(kept * SPARE * max(width / height, height / width))), CANVAS)
-    short = round(kept * SPARE / long)
+    short = min(round(kept * SPARE / long), CANVAS)
     columns, rows = (long, short) if width >= height else (short, long)
     squares = crops.resize(pixels, (columns * PATCH, rows * PATCH)).reshape(rows, PATCH, columns, PATCH, 3)
     detail = squares[:, 1::3, :, 1::3].astype(np.float32).std(axis=(1, 3)).sum(axis=-1)

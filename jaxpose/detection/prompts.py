@@ -26,6 +26,8 @@ class Query(NamedTuple):
     texts: tuple[str, ...]
     # By how much the category's logit beats its rivals' on a whole object.
     lead: float
+    # Whether such objects are mostly small in a photo, and so worth more patches.
+    small: bool = False
 
 
 def query(category: str) -> Query:
@@ -35,7 +37,7 @@ def query(category: str) -> Query:
     thing = f"{'an' if name.startswith(tuple('aeiou')) else 'a'} {name}"
     if name in _FACES:
         # A head shot is a close-up of a part, so a face has no rivals.
-        return Query((thing,), 0.0)
+        return Query((thing,), 0.0, small=True)
     if name in _VEHICLES:
         return Query((thing, "a steering wheel", *(f"{thing} {part}" for part in _VEHICLE_PARTS)), 1.0)
     return Query((thing, f"the interior of {thing}", f"a close-up of a part of {thing}"), -0.3)

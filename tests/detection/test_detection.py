@@ -179,3 +179,15 @@ def test_ready_models_work_on_whole_photographs(name, table, other, shared_data,
     ready = jaxpose.load(name)
     assert jaxpose.evaluate(ready, read_labelled([shared_data / table])[:6], detect=True).within(30) >= 0.6
     assert len(ready.predict(read_labelled([shared_data / other])[0].image)) == 0
+
+
+def test_a_search_for_faces_gives_a_large_picture_the_whole_canvas():
+    def lengths(size, category, tiles=False):
+        pixels = np.zeros((*size[::-1], 3), np.uint8)
+        return {
+            len(window.cells) for window in patches.windows(pixels, tiles=tiles, fine=prompts.query(category).small)
+        }
+
+    assert lengths((900, 675), "face") == lengths((600, 900), "face") == {576}
+    assert lengths((900, 675), "car") == lengths((1920, 1080), "face", tiles=True) == {391}
+    assert lengths((270, 270), "face") == {207}
