@@ -57,8 +57,8 @@ def views(angles, car=0):
     return [synthetic.render(car, angle, size=SIZE) for angle in angles]
 
 
-def film(frames, name="turn.mp4", times=None):
-    with video.Writer(name, 10) as writer:
+def film(frames, name="turn.mp4", times=None, fps=10):
+    with video.Writer(name, fps) as writer:
         for index, frame in enumerate(frames):
             writer.write(frame, None if times is None else times[index])
     return name
@@ -103,6 +103,12 @@ def test_a_nearly_round_thing_is_measured_by_its_points(name, limit):
     truth = uneven(64, 0, 380)
     path = film(shaken((pottery.render(name, angle) for angle in truth), 0))
     assert np.median(errors(labelled_samples(path, convention=CLOCKWISE), truth)) < limit
+
+
+def test_a_fine_print_that_flickers_is_refused(real_eye):
+    path = film(shaken((pottery.render("bottle", angle) for angle in uneven(80, 204, 380)), 204), fps=25)
+    with pytest.raises(InputError, match="patterned mat"):
+        labelled_samples(path, convention=CLOCKWISE)
 
 
 def test_a_mug_whose_back_shows_no_turning_keeps_its_even_labels():

@@ -38,6 +38,8 @@ _RIGID = 0.55
 # As a share of the time.
 _MOST_UNSEEN = 0.5
 _WOBBLES_DEG = (8.0, 25.0, 75.0)
+# Past this, the path has put frames in the wrong order, which only a model that knows the object can mend.
+_MOST_RELAPSE_DEG = 18.0
 
 
 class Paced(NamedTuple):
@@ -94,6 +96,8 @@ def pace(
     sign, angles = course.sign, course.along_deg
     opinions = [one[:, sign * np.arange(360) % 360] for one in (seen.densities, others) if one is not None]
     is_known = evidence.agreement(opinions[0][course.route.views], angles)[0] > _GOOD_AGREEMENT
+    if not is_known and course.route.relapse * angles[-1] / course.route.along[-1] > _MOST_RELAPSE_DEG:
+        raise TooRound("its looks flicker more than they change as it turns, as a fine print on a round thing does")
     # A short path means that the looks change little, and then they change unevenly too.
     is_round = not is_known and course.route.length * 360 / angles[-1] < path.USUAL_TURN
     if circled := None if is_known or in_steps else _circled(seen, clocks, sign):

@@ -24,6 +24,8 @@ class Route(NamedTuple):
     chosen: np.ndarray
     # In units of distance.
     length: float
+    # The farthest that noise alone sends the places back.
+    relapse: float
 
     @property
     def views(self) -> np.ndarray:
@@ -75,4 +77,6 @@ def find(seen: Seen, clocks: Sequence[np.ndarray], unseen: np.ndarray, *, every_
             chosen.append(frame)
     if len(chosen) < 4:
         raise Untrusted("it shows too few different views")
-    return Route(frames, places, np.array([*chosen, order[-1]]), float(np.ptp(np.cumsum(np.append(0, ways * lengths)))))
+    length, onward = np.ptp(np.cumsum(np.append(0, ways * lengths))), np.cumsum(np.append(0, steps))
+    relapse = np.max(np.maximum.accumulate(onward) - onward)
+    return Route(frames, places, np.array([*chosen, order[-1]]), float(length), float(relapse))

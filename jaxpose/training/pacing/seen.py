@@ -21,8 +21,10 @@ class UnknownDirection(Untrusted):
 
 
 class TooRound(Untrusted):
-    def __init__(self) -> None:
-        super().__init__("its looks change too little as it turns, and no points on it could be followed round")
+    def __init__(
+        self, reason: str = "its looks change too little as it turns, and no points on it could be followed round"
+    ) -> None:
+        super().__init__(reason)
 
 
 class Seen(NamedTuple):
