@@ -39,7 +39,7 @@ _RIGID = 0.55
 _MOST_UNSEEN = 0.5
 _WOBBLES_DEG = (8.0, 25.0, 75.0)
 # Past this, the path has put frames in the wrong order, which only a model that knows the object can mend.
-_MOST_RELAPSE_DEG = 18.0
+_MOST_RELAPSE_DEG = 25.0
 
 
 class Paced(NamedTuple):

@@ -78,5 +78,6 @@ def find(seen: Seen, clocks: Sequence[np.ndarray], unseen: np.ndarray, *, every_
     if len(chosen) < 4:
         raise Untrusted("it shows too few different views")
     length, onward = np.ptp(np.cumsum(np.append(0, ways * lengths))), np.cumsum(np.append(0, steps))
-    relapse = np.max(np.maximum.accumulate(onward) - onward)
+    # A relapse to before the first frame moves the zero, and so every label.
+    relapse = max(np.max(np.maximum.accumulate(onward) - onward), -2 * onward.min())
     return Route(frames, places, np.array([*chosen, order[-1]]), float(length), float(relapse))
