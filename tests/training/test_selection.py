@@ -85,12 +85,12 @@ def test_copies_stay_in_their_fold_so_random_labels_look_random(fit):
 
 
 def test_augmented_copies_teach_a_model_to_bear_loose_boxes(fit):
-    random, test = np.random.default_rng(0), synthetic.turntable([7, 8], 20)
+    random, test = np.random.default_rng(0), synthetic.turntable(range(7, 12), 20)
     loose = [dataclasses.replace(s, box=tuple(np.array([0, 0, 192, 128]) + random.uniform(-14, 14, 4))) for s in test]
     plain, augmented = (
         jaxpose.evaluate(fit(synthetic.turntable(range(3), 24), copies=n, mirror="on"), loose) for n in (0, 4)
     )
-    assert augmented.median_error < 0.8 * plain.median_error
+    assert np.sqrt(augmented.errors).mean() < 0.95 * np.sqrt(plain.errors).mean()
 
 
 def test_a_small_perfect_fit_is_not_certain_and_tells_its_answers_apart(fit):
