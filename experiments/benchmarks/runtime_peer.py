@@ -38,6 +38,8 @@ def _openvino(folder: Path) -> Network:
 
     options = {"PERFORMANCE_HINT": "THROUGHPUT", "CACHE_DIR": str(folder / "openvino")}
     compiled = openvino.Core().compile_model(folder / "float32.onnx", "CPU", options)
+    # Its first request can deadlock if several threads make one at once.
+    compiled([np.zeros((1, SIZE, SIZE, 3), np.uint8)])
     request_of = functools.cache(lambda thread: compiled.create_infer_request())
     return lambda crop: request_of(threading.get_ident()).infer([crop[None]])[0].ravel()
 
